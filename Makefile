@@ -1,0 +1,55 @@
+PYTHON ?= python3
+PREFIX ?= $(HOME)/.local
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(PREFIX)/lib/neuro
+
+.PHONY: demo test lint bench docs install uninstall clean
+
+demo: $(VENV)/.run
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/demo.sh
+
+test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q neurocli
+	$(BIN)/pytest -n 4 $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m compileall -q neurocli
+	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(VENV)/.dev
+	$(BIN)/python scripts/write_reference.py
+
+# An environment of its own, so that neuro outlives this checkout.
+install:
+	$(PYTHON) -m venv "$(INSTALLED)"
+	"$(INSTALLED)/bin/pip" install --quiet ".$(if $(EXTRAS),[$(EXTRAS)])"
+	mkdir -p "$(PREFIX)/bin"
+	ln -sf "$(INSTALLED)/bin/neuro" "$(PREFIX)/bin/neuro"
+	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) echo "Installed. Try: neuro start sim";; \
+	*) echo 'Installed. Add it to your PATH: export PATH="$(PREFIX)/bin:$$PATH"';; esac
+
+uninstall:
+	rm -rf "$(INSTALLED)" "$(PREFIX)/bin/neuro"
+
+clean:
+	rm -rf $(VENV) .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "neuro needs Python 3.11 or newer: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml | $(BIN)/pip
+	@echo "Installing neuro into $(VENV); the first time takes a minute."
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ $(VENV)/.run

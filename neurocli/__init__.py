@@ -1,0 +1,34 @@
+"""Brain signals as scriptable as text. For research, not diagnosis.
+
+    import neurocli
+
+    for record in neurocli.subscribe("metrics", duration=10):
+        print(record["alpha"])
+
+The names below are the public Python API. They load on first use, so that commands start quickly.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_PUBLIC = {
+    "NeuroError": "errors",
+    "as_array": "records.samples",
+    "label": "api.events",
+    "publish": "api.events",
+    "read": "api.files",
+    "start": "api.sessions",
+    "status": "api.sessions",
+    "stop": "api.sessions",
+    "subscribe": "api.streams",
+    "write": "api.files",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_PUBLIC[name]}"), name)

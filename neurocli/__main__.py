@@ -1,0 +1,3 @@
+from neurocli.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Each operation, once. Every interface is a thin skin on these modules."""

@@ -1,0 +1,110 @@
+"""Reading, writing and replaying files. None of it needs the daemon."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from neurocli.errors import NeuroError, file_error
+from neurocli.records import notices
+from neurocli.records.codec import encode, sample_count, samples_before, slice_chunk
+from neurocli.records.files import create_recording_file, write_all
+from neurocli.records.reader import RecordReader
+from neurocli.records.types import SAMPLE_TYPES, Record, is_number
+from neurocli.sources.spec import SourceSpec, checked_file
+
+if TYPE_CHECKING:
+    from neurocli.formats.recording import Recording
+
+StrPath = str | os.PathLike[str]
+
+
+def read(path: StrPath = "-") -> Iterator[Record]:
+    """The records of a recording in any format, header first; or those on stdin, for `-`."""
+    if path != "-":
+        yield from replay(SourceSpec("file", str(checked_file(Path(path))), speed=None))
+        return
+    for record in RecordReader(sys.stdin.buffer, "stdin", notices.warn, needs_header=False):
+        if record["type"] == "error":
+            raise NeuroError.from_record(record)
+        yield record
+
+
+def write(
+    records: Iterable[Record], path: StrPath = "-", *, packed: bool = False, force: bool = False
+) -> int:
+    """Writes JSON Lines, flushed at each record, to a new file or to stdout. Returns how many."""
+    if path == "-":
+        sys.stdout.flush()
+    fd = os.dup(1) if path == "-" else create_recording_file(Path(path), force)
+    count = 0
+    try:
+        for record in records:
+            try:
+                write_all(fd, encode(record, packed))
+            except BrokenPipeError:
+                break
+            except OSError as error:
+                raise file_error(path, error, "write") from error
+            count += 1
+    finally:
+        os.close(fd)
+    return count
+
+
+def replay(spec: SourceSpec, duration: float | None = None, chunk: int | None = None) -> Iterator[Record]:
+    """Plays a file or the simulator, header first, for `duration` seconds of data or to its end."""
+    from neurocli.sources.opening import open_playable
+    from neurocli.sources.player import Player
+
+    recording = open_playable(spec)
+    player = Player(recording, spec.speed, spec.loop, chunk)
+    records = _with_header(player.header, player.play(), recording)
+    return records if duration is None else take_seconds(records, duration, recording.start)
+
+
+def _with_header(header: Record, records: Iterator[Record], recording: "Recording") -> Iterator[Record]:
+    recording.on_warning(notices.warn)
+    yield header
+    yield from records
+
+
+def take_seconds(records: Iterable[Record], duration: float, start: float | None = None) -> Iterator[Record]:
+    """Exactly `duration` seconds of each stream, from `start` or else from the first timed record."""
+    streams: Record = {}
+    unfinished: set[str] = set()
+    for record in records:
+        kind, t = record["type"], record.get("t")
+        if kind == "header":
+            streams = record["streams"]
+            unfinished = set(streams)
+        if t is None or not is_number(t):
+            yield record
+            continue
+        if start is None and (kind in streams or kind not in ("label", "state", "gap", "stim")):
+            start = t
+        end = t + 1 if start is None else start + duration
+        if kind in SAMPLE_TYPES and kind in streams:
+            count = sample_count(record["data"], len(streams[kind]["channels"]))
+            keep = min(count, samples_before(end, t, streams[kind]["rate"]))
+            if keep:
+                yield record if keep == count else slice_chunk(record, streams[kind], 0, keep)
+            if samples_before(end, t, streams[kind]["rate"]) <= count:
+                unfinished.discard(kind)
+        elif t < end:
+            yield record
+        if (streams and not unfinished) or (
+            t >= end + (1 if kind in SAMPLE_TYPES else 0) and kind != "label"
+        ):
+            return
+
+
+def inspect(path: StrPath, progress: Callable[[float, float | None], None] | None = None) -> dict[str, Any]:
+    """The `recording` record of a file. `progress` is told the seconds read, and the total if known."""
+    from neurocli.formats.opening import open_recording
+    from neurocli.formats.summary import summarise
+
+    recording = open_recording(checked_file(Path(path)))
+    summary = summarise(recording, progress and (lambda done: progress(done, recording.duration)))
+    return {**summary, "path": str(path)}

@@ -1,0 +1,103 @@
+"""Starting, stopping and asking after sessions and the daemon."""
+
+import contextlib
+import time
+from typing import Any
+
+from neurocli import config
+from neurocli.daemon import client
+from neurocli.daemon.wire import absent_status
+from neurocli.errors import NoSessionError, no_session
+from neurocli.records.notices import Warn
+from neurocli.records.types import Record
+
+_RETRY_SECONDS = 1.0
+
+
+def connect_to(session: str) -> client.Connection:
+    """A connection for a request that needs `session` to exist, and so never spawns a daemon."""
+    connection = client.connect()
+    if connection is None:
+        raise no_session(session)
+    return connection
+
+
+def ask(op: str, session: str | None, **arguments: Any) -> dict[str, Any]:
+    name = config.session_name(session)
+    with connect_to(name) as connection:
+        return connection.request(op, session=name, **arguments)
+
+
+def start(
+    source: str,
+    session: str | None = None,
+    *,
+    options: dict[str, str] | None = None,
+    speed: float | None = 1.0,
+    loop: bool = False,
+    paused: bool = False,
+    subject: str | None = None,
+    wait: float = 0.0,
+    on_retry: Warn | None = None,
+) -> Record:
+    """Starts a session that lasts until `stop`, and returns its status once samples flow.
+
+    It succeeds if that session already runs that source. A missing device is tried for `wait` seconds.
+    """
+    from neurocli.sources.spec import parse_source
+
+    spec = parse_source(source, options, speed, loop, paused).to_json()
+    arguments = {"session": config.session_name(session), "spec": spec, "subject": config.subject(subject)}
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            with client.connect_or_spawn() as connection:
+                return connection.request("start", timeout=None, **arguments)
+        except NoSessionError as error:
+            if time.monotonic() >= deadline or error.code == "stopped":
+                raise
+            if on_retry:
+                on_retry(error.message)
+            time.sleep(max(0.0, min(_RETRY_SECONDS, deadline - time.monotonic())))
+
+
+def stop(session: str | None = None) -> Record:
+    """Ends a session. Returns once its recording is finished and its device is free."""
+    return ask("stop", session)
+
+
+def status(session: str | None = None) -> Record:
+    """The session's `status` record; its `state` is `none` if there is no such session."""
+    name = config.session_name(session)
+    try:
+        return ask("status", name)
+    except NoSessionError:
+        return absent_status(name)
+
+
+def all_statuses() -> list[Record]:
+    with contextlib.suppress(NoSessionError), connect_to("") as connection:
+        return list(connection.request("statuses")["all"])
+    return []
+
+
+def control_player(
+    action: str, session: str | None = None, value: float | None = None, relative: bool = False
+) -> Record:
+    return ask("player", session, action=action, value=value, relative=relative)
+
+
+def daemon_status() -> Record:
+    with contextlib.suppress(NoSessionError), connect_to("") as connection:
+        return connection.request("daemon_status")
+    return {"type": "daemon", "running": False, "pid": None, "sessions": [], "log": str(config.log_path())}
+
+
+def stop_daemon() -> Record:
+    """Ends every session properly, and returns once the daemon has left."""
+    with contextlib.suppress(NoSessionError), connect_to("") as connection:
+        last = connection.request("daemon_stop")
+        with contextlib.suppress(client.DaemonGoneError):
+            connection.receive(client.REPLY_SECONDS)
+        return {**last, "running": False}
+    return daemon_status()

@@ -1,0 +1,96 @@
+import re
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from neurocli.api import events, sessions
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output
+from neurocli.errors import NeuroError, UsageError, no_session
+from neurocli.records.notices import warn
+
+app = opt.new_app()
+
+
+@app.command()
+def label(
+    words: Annotated[
+        list[str], typer.Argument(metavar="TEXT", help="The label, or - for one a line from stdin.")
+    ],
+    ago: Annotated[str | None, opt.duration_option(help="Put it this far in the past.")] = None,
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="A record's t, a local time like 14:05:30, or +D from the session's start."
+        ),
+    ] = None,
+    duration: Annotated[str | None, opt.duration_option(help="How long the labelled stretch lasts.")] = None,
+    context: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A longer note to keep with it.")
+    ] = None,
+    by: Annotated[str, typer.Option(metavar="WHO", help="Who made it: user, agent or protocol.")] = "user",
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Mark a moment of a session, on its data clock.
+
+    Examples:
+      neuro label 'eyes closed'
+      neuro label coffee --ago 1s --duration 5m
+      printf 'one\\ntwo\\n' | neuro label -
+    """
+    output = Output(json, text)
+    if ago is not None and at is not None:
+        raise UsageError("usage", "--ago and --at contradict each other", "Give one of them.")
+    details: dict[str, Any] = {"duration": opt.seconds(duration), "context": context, "by": by}
+    details |= _moment(at) if at is not None else {"ago": opt.seconds(ago) or 0.0}
+    if words != ["-"]:
+        output.emit(events.label(" ".join(words), session, **details))
+        return
+    if (status := sessions.status(session))["state"] == "none":
+        raise no_session(status["session"], status.get("others", ()))
+    refused = 0
+    for number, line in _lines():
+        try:
+            output.emit(events.label(line, session, **details))
+        except NeuroError as error:
+            if error.code != "bad-label":
+                raise
+            refused += 1
+            warn(f"line {number} of stdin: {error.message}")
+    if refused:
+        raise NeuroError("bad-label", f"{refused} line(s) could not be labels", "The others were kept.")
+
+
+def _lines() -> Iterator[tuple[int, str]]:
+    for number, raw in enumerate(sys.stdin.buffer, 1):
+        try:
+            line = raw.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            line = raw.decode("cp1252", errors="replace")
+        if line.strip():
+            yield number, line.strip()
+
+
+def _moment(at: str) -> dict[str, Any]:
+    from datetime import datetime, time, timedelta
+
+    if re.fullmatch(r"[0-9]+(\.[0-9]*)?", at):
+        return {"at": float(at)}
+    if ":" not in at and "-" not in at:
+        return {"offset": opt.seconds(at.removeprefix("+"))}
+    try:
+        if re.match(r"\d{4}-", at):
+            return {"at": datetime.fromisoformat(at).timestamp()}
+        today = datetime.combine(datetime.now(), time.fromisoformat(at if at[1] != ":" else f"0{at}"))
+    except (ValueError, IndexError):
+        raise UsageError(
+            "bad-time",
+            f"{at!r} is not a time",
+            "Write it like 14:05:30, 2026-03-01T14:05:30, +90s or a record's t.",
+        ) from None
+    is_past = today.timestamp() <= datetime.now().timestamp() + 60
+    return {"at": (today if is_past else today - timedelta(days=1)).timestamp()}

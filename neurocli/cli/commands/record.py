@@ -1,0 +1,77 @@
+from typing import Annotated
+
+import typer
+
+from neurocli import config
+from neurocli.api import recording
+from neurocli.cli import options as opt
+from neurocli.cli.input import StdinRecords, stdin_has_data, stdin_is_piped
+from neurocli.cli.output import Output
+from neurocli.daemon.wire import RING_SECONDS
+from neurocli.errors import UsageError
+from neurocli.records.durations import format_duration
+from neurocli.records.types import Record
+from neurocli.views.progress import progress_bar
+
+app = opt.new_app()
+
+
+@app.command()
+def record(
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="Where to save. Without one: under the home.")
+    ] = None,
+    duration: opt.For = None,
+    pre: Annotated[str | None, opt.duration_option(help="Begin this far in the past, up to 60 s.")] = None,
+    background: Annotated[
+        bool, typer.Option("--background", help="Return at once; the daemon goes on.")
+    ] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="Finish the session's recording.")] = False,
+    source: opt.Source = None,
+    option: opt.SourceOptions = None,
+    subject: opt.Subject = None,
+    packed: opt.Packed = False,
+    force: opt.Force = False,
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Save a session, or the records on stdin, until the time is up or Ctrl-C.
+
+    Examples:
+      neuro record rest.jsonl --for 5s --pre 10s
+      neuro record night.jsonl --background
+      neuro record --stop
+      neuro record morning.jsonl --source sim -s morning --for 5s
+    """
+    output = Output(json, text)
+    if stop:
+        output.emit(recording.stop_recording(session))
+        return
+    past = opt.seconds(pre) or 0.0
+    if past > RING_SECONDS:
+        raise UsageError("usage", f"--pre reaches back at most {RING_SECONDS:g} s", "Ask for less.")
+    path = recording.destination(file, config.session_name(session), force)
+    plan = recording.Plan(path, force, opt.seconds(duration), packed)
+    from_pipe = not (background or source or pre) and stdin_is_piped() and stdin_has_data()
+    with progress_bar(f"Recording to {path.name}", wanted=not background) as update:
+
+        def show(state: Record) -> None:
+            note = f"{format_duration(state['duration'])}, {state['labels']} label(s); Ctrl-C ends it"
+            update(state["duration"], plan.duration and plan.duration + past, note)
+
+        if from_pipe:
+            saved = recording.record_pipe(plan, StdinRecords(needs_header=True), show)
+        else:
+            options = opt.pairs(option, "-o")
+            saved = recording.record_session(
+                plan,
+                session,
+                pre=past,
+                source=source,
+                options=options,
+                subject=subject,
+                background=background,
+                progress=show,
+            )
+    output.emit(saved)

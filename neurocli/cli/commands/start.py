@@ -1,0 +1,69 @@
+from typing import Annotated
+
+import typer
+
+from neurocli.api import sessions
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output
+from neurocli.config import default_source
+from neurocli.errors import UsageError
+from neurocli.records.notices import tell
+from neurocli.sources.spec import parse_speed
+from neurocli.views.progress import progress_bar
+
+app = opt.new_app()
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # so that a board id may be -1
+def start(
+    source: Annotated[
+        str | None, typer.Argument(metavar="SOURCE", help="sim, a file, or a board from neuro devices.")
+    ] = None,
+    option: opt.SourceOptions = None,
+    wait: Annotated[
+        str | None, opt.duration_option(help="Keep trying for this long if the device is not there.")
+    ] = None,
+    speed: opt.Speed = None,
+    loop: opt.Loop = False,
+    paused: Annotated[bool, typer.Option("--paused", help="Hold a file until neuro player resume.")] = False,
+    subject: opt.Subject = None,
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Start a session on a headset, a file or the simulator. It lasts until neuro stop.
+
+    Examples:
+      neuro start sim
+      neuro start cyton:/dev/ttyUSB0 --wait 2m
+      neuro start night.edf --speed 10 --loop -s night
+    """
+    output = Output(json, text)
+    source = source or default_source()
+    if not source or (source.startswith("-") and not source[1:].isdigit()):
+        problem = f"no such option: {source}" if source else "start needs a source"
+        raise UsageError(
+            "usage", problem, "Try the simulator: neuro start sim. For headsets, see: neuro devices"
+        )
+    told: set[str] = set()
+
+    def on_retry(reason: str) -> None:
+        if reason not in told:
+            told.add(reason)
+            tell(f"neuro: {reason}; trying again for up to {wait}")
+
+    with progress_bar(f"Connecting to {source}"):
+        status = sessions.start(
+            source,
+            session,
+            options=opt.pairs(option, "-o"),
+            speed=parse_speed(speed or 1),
+            loop=loop,
+            paused=paused,
+            subject=subject,
+            wait=opt.seconds(wait) or 0,
+            on_retry=on_retry,
+        )
+    if status["already_running"] and (speed or loop or paused):
+        tell("neuro: that session was already running, and is left as it was; see neuro player")
+    output.emit(status)

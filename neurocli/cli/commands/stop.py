@@ -1,0 +1,29 @@
+from typing import Annotated
+
+import typer
+
+from neurocli.api import sessions
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output
+
+app = opt.new_app()
+
+
+@app.command()
+def stop(
+    every: Annotated[
+        bool, typer.Option("--all", help="End every session; having none is then no error.")
+    ] = False,
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """End a session: finish its recording and release its device.
+
+    Examples:
+      neuro stop
+      neuro stop --all
+    """
+    output = Output(json, text)
+    for name in [status["session"] for status in sessions.all_statuses()] if every else [session]:
+        output.emit(sessions.stop(name))

@@ -1,0 +1,63 @@
+from typing import Annotated
+
+import typer
+
+from neurocli.cli import options as opt
+from neurocli.cli.input import run
+from neurocli.cli.output import Output
+from neurocli.stages.hooks import Hook
+from neurocli.stages.when import Rule, When
+
+app = opt.new_app()
+
+
+@app.command()
+def when(
+    condition: Annotated[str, typer.Argument(metavar="EXPR", help="Like 'alpha > 0.4 and O1.beta < 0.2'.")],
+    file: opt.File = None,
+    hold: Annotated[str | None, opt.duration_option("--for", help="It must hold this long first.")] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="EXPR", help="The episode lasts until this holds.")
+    ] = None,
+    cooldown: Annotated[str | None, opt.duration_option(help="The least time between triggers.")] = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="End at the first trigger; fail if none comes.")
+    ] = False,
+    each: Annotated[bool, typer.Option("--each", help="Fire for every matching record.")] = False,
+    gate: Annotated[
+        bool, typer.Option("--gate", help="Make no triggers; let incoming ones through.")
+    ] = False,
+    command: Annotated[
+        str | None,
+        typer.Option(
+            "--exec", metavar="CMD", help="Run this, with the record on stdin and in NEURO_* variables."
+        ),
+    ] = None,
+    field: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A field of your own that only comes now and then."),
+    ] = None,
+    pass_all: opt.Pass = False,
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Write a trigger once for each episode in which a condition holds. Null never satisfies one.
+
+    Examples:
+      neuro metrics sample.jsonl | neuro when 'alpha > 0.4' --for 2s --cooldown 5s
+      neuro metrics sample.jsonl | neuro when 'TP9.alpha > 0.5' --until 'TP9.alpha < 0.3'
+      neuro metrics sample.jsonl | neuro when 'text == "blink"' --exec 'echo "blink at $NEURO_T"'
+    """
+    timing = {"hold": opt.seconds(hold) or 0.0, "cooldown": opt.seconds(cooldown) or 0.0}
+    rule = Rule(condition, timing["hold"], until, timing["cooldown"], once, each, gate, tuple(field or ()))
+    hook = Hook(command) if command else None
+    try:
+        run(When(rule, hook), file, session, Output(json, text), pass_all)
+    except Exception:
+        if hook:
+            hook.wait()
+        raise
+    if hook:
+        hook.wait()
+        hook.check()

@@ -1,0 +1,69 @@
+"""Where a stage's records come from: its FILE, else a piped stdin, else the session."""
+
+import os
+import select
+import stat
+import sys
+from collections.abc import Iterator
+
+from neurocli.cli.output import Output
+from neurocli.errors import NeuroError
+from neurocli.records.notices import tell, warn
+from neurocli.records.reader import BadRecordError, RecordReader
+from neurocli.records.types import Record
+from neurocli.stages.base import Stage, run_stage
+
+_SILENCE_SECONDS = 3.0
+
+
+def stdin_is_piped() -> bool:
+    try:
+        mode = os.fstat(0).st_mode
+    except OSError:
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
+
+
+def stdin_has_data() -> bool:
+    """Waits for the first byte, or for the end."""
+    if not select.select([0], [], [], _SILENCE_SECONDS)[0]:
+        tell("neuro: still waiting for records on stdin (to read the session instead, add: < /dev/null)")
+    return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
+
+
+class StdinRecords:
+    """The records on stdin. Having none at all is an error."""
+
+    def __init__(self, needs_header: bool) -> None:
+        self.reader = RecordReader(sys.stdin.buffer, "stdin", warn, needs_header)
+
+    def __iter__(self) -> Iterator[Record]:
+        if stdin_has_data():
+            yield from self.reader
+        if not self.reader.count:
+            raise NeuroError(
+                "empty-input",
+                "stdin closed without a single record",
+                "Check the command before the pipe. Under cron, begin the pipeline with: neuro stream |",
+            )
+
+
+def run_piped(stage: Stage, output: Output, pass_all: bool = False) -> None:
+    records = StdinRecords(stage.needs_header)
+    try:
+        output.emit_all(run_stage(stage, records, pass_all))
+    except BadRecordError as error:
+        raise records.reader.broken(error.reason) from error
+
+
+def run(stage: Stage, file: str | None, session: str | None, output: Output, pass_all: bool = False) -> None:
+    if file == "-" or (file is None and stdin_is_piped()):
+        run_piped(stage, output, pass_all)
+    elif file is not None:
+        from neurocli.api.files import read
+
+        output.emit_all(run_stage(stage, read(file), pass_all))
+    else:
+        from neurocli.api.streams import subscribe
+
+        output.emit_all(run_stage(stage, subscribe(*stage.reads, session=session), pass_all))

@@ -1,0 +1,67 @@
+"""Options that many commands share, spelt and explained once."""
+
+from typing import Annotated, Any
+
+import typer
+
+from neurocli.errors import UsageError
+
+
+def new_app(help: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        add_completion=False, no_args_is_help=help is not None, help=help, rich_markup_mode="rich"
+    )
+
+
+def duration_option(*names: str, help: str) -> Any:
+    return typer.Option(*names, metavar="D", help=help)
+
+
+def seconds(text: str | None) -> float | None:
+    from neurocli.records.durations import parse_duration
+
+    return None if text is None else parse_duration(text)
+
+
+def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
+    parsed = {}
+    for pair in given or ():
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise UsageError(
+                "usage", f"{flag} takes NAME=VALUE, not {pair!r}", f"For example: {flag} {pair}=1"
+            )
+        parsed[name] = value
+    return parsed
+
+
+Session = Annotated[
+    str | None, typer.Option("--session", "-s", metavar="NAME", help="The session, if not 'default'.")
+]
+Subject = Annotated[str | None, typer.Option(metavar="ID", help="Whose signal it is (or set NEURO_SUBJECT).")]
+Source = Annotated[
+    str | None,
+    typer.Option("--source", metavar="SOURCE", help="Start this source if the session is not running."),
+]
+SourceOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--option", "-o", metavar="NAME=VALUE", help="An option of the source, like seed=3 or timeout=20."
+    ),
+]
+Speed = Annotated[
+    str | None, typer.Option(metavar="X", help="A factor such as 0.5 or 10, or max. The default is 1.")
+]
+Loop = Annotated[bool, typer.Option("--loop", help="Go back to the beginning at the end.")]
+For = Annotated[str | None, duration_option("--for", help="End after this much data, like 30s or 8h.")]
+Packed = Annotated[
+    bool, typer.Option("--packed", help="Write samples as base64 float32: smaller and quicker.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+File = Annotated[
+    str | None,
+    typer.Argument(metavar="[FILE]", help="A recording. Without one: stdin if piped, else the session."),
+]
+Pass = Annotated[bool, typer.Option("--pass", help="Also pass on the records that this stage consumes.")]
+Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines even to a terminal.")]
+Text = Annotated[bool, typer.Option("--text", help="Write the readable form even to a pipe.")]

@@ -1,0 +1,50 @@
+"""The top-level command, which finds the others in the table."""
+
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from neurocli.cli.table import COMMANDS, NAMES
+from neurocli.errors import UsageError, nearest
+
+_HELP = """Brain signals as scriptable as text. For research, not diagnosis.
+
+Examples:
+  neuro start sim
+  neuro stream | neuro metrics | neuro when 'alpha > 0.4' --for 2s | neuro stim send
+  neuro --version
+"""
+
+
+def load_command(name: str) -> Any:
+    module = import_module(f"neurocli.cli.commands.{name}")
+    command = typer.main.get_command(module.app)
+    command.name = name
+    return command
+
+
+class Root(TyperGroup):
+    def __init__(self) -> None:
+        # Entries that stand in for the commands in the help.
+        listed = {
+            name: TyperCommand(name, help=summary, rich_help_panel=group)
+            for group, commands in COMMANDS.items()
+            for name, summary in commands.items()
+        }
+        super().__init__(
+            name="neuro",
+            commands=dict(listed),
+            help=_HELP,
+            rich_markup_mode="rich",
+            context_settings={"help_option_names": ["--help", "-h"]},
+        )
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name = args[0]
+        if name not in NAMES:
+            guess = nearest(name, NAMES)
+            hint = (f"Did you mean {guess!r}? " if guess else "") + "They are listed by: neuro --help"
+            raise UsageError("usage", f"there is no command {name!r}", hint)
+        return name, load_command(name), args[1:]

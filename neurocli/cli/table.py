@@ -1,0 +1,30 @@
+"""Every command, with its place in the help. Only the one that is run gets imported."""
+
+COMMANDS: dict[str, dict[str, str]] = {
+    "Sessions": {
+        "start": "Start a session on a headset, a file or the simulator.",
+        "stop": "End a session.",
+        "status": "Show how a session is doing.",
+        "devices": "List the sources that can be started.",
+        "player": "Pause, resume, seek or change the speed of a file.",
+        "daemon": "Show or stop the daemon.",
+    },
+    "In and out": {
+        "stream": "Write a session's records as they arrive.",
+        "replay": "Play a file or the simulator into a pipe.",
+        "record": "Save a session to a file.",
+        "label": "Mark a moment of a session.",
+        "inspect": "Show what a file holds.",
+    },
+    "Stages": {
+        "metrics": "Measure band power over a sliding window.",
+        "when": "Turn a condition into triggers.",
+    },
+    "Kept running": {
+        "publish": "Put the records on stdin onto a session.",
+    },
+    "Stimulation": {
+        "stim": "Send pulses.",
+    },
+}
+NAMES = [name for group in COMMANDS.values() for name in group]

@@ -1,0 +1,129 @@
+"""The home folder, what lies where in it, and its `config.toml`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from neurocli.errors import NeuroError, UsageError, file_error
+
+DEFAULT_SESSION = "default"
+_MAX_SOCKET_PATH = 100  # sockaddr_un holds 104 bytes on macOS and 108 on Linux
+
+
+def home() -> Path:
+    """The folder that holds all state.
+
+    XDG variables are ignored on purpose: cron does not set them, and must find the same daemon.
+    """
+    if chosen := os.environ.get("NEURO_HOME"):
+        return Path(chosen).expanduser().resolve()
+    data = "Library/Application Support" if sys.platform == "darwin" else ".local/share"
+    return (Path.home() / data / "neuro").resolve()
+
+
+def folder(name: str = "") -> Path:
+    """A folder of the home, created private to the user if it is not there."""
+    path = home() / name
+    try:
+        home().mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise NeuroError(
+            "bad-home",
+            f"cannot create {path}: {error.strerror}",
+            "Set NEURO_HOME to a folder you can write to.",
+        ) from error
+    return path
+
+
+def socket_path() -> Path:
+    """Where this home's daemon listens. It follows from the home alone."""
+    inside = home() / "run" / "daemon.sock"
+    if len(os.fsencode(inside)) <= _MAX_SOCKET_PATH:
+        return inside
+    from hashlib import sha256
+
+    digest = sha256(os.fsencode(inside)).hexdigest()[:24]
+    return _private_tmp() / f"{digest}.sock"
+
+
+def _private_tmp() -> Path:
+    path = Path(f"/tmp/neuro-{os.getuid()}")  # not TMPDIR, which differs under cron
+    path.mkdir(mode=0o700, exist_ok=True)
+    info = path.lstat()
+    if info.st_uid != os.getuid() or info.st_mode & 0o077:
+        raise NeuroError(
+            "bad-home", f"{path} is not private to you", "Remove it, or set NEURO_HOME to a shorter path."
+        )
+    return path
+
+
+def log_path() -> Path:
+    return home() / "daemon.log"
+
+
+def settings_path() -> Path:
+    return home() / "config.toml"
+
+
+def settings() -> dict[str, Any]:
+    """The contents of `config.toml`; empty if there is none."""
+    path = settings_path()
+    try:
+        raw = path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise file_error(path, error) from error
+    import tomllib
+
+    try:
+        return tomllib.loads(_decode(raw).replace("\r\n", "\n").replace("\r", "\n"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise NeuroError("bad-config", f"{path} is not valid TOML: {error}", "Correct that line.") from error
+
+
+def _decode(raw: bytes) -> str:
+    if raw[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return raw.decode("utf-16")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252")
+
+
+def setting(name: str, kind: type | tuple[type, ...] = str) -> Any:
+    """One value of `config.toml` by its dotted name, or None."""
+    value: Any = settings()
+    for part in name.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    if value is not None and not isinstance(value, kind):
+        raise NeuroError(
+            "bad-config", f"{name} in {settings_path()} cannot be {value!r}", "See docs/sessions.md."
+        )
+    return value
+
+
+def session_name(chosen: str | None = None) -> str:
+    return checked_name(chosen or os.environ.get("NEURO_SESSION") or DEFAULT_SESSION, "session name")
+
+
+def subject(chosen: str | None = None) -> str | None:
+    name = chosen or os.environ.get("NEURO_SUBJECT") or setting("subject")
+    return checked_name(name, "subject") if name else None
+
+
+def default_source() -> str | None:
+    return os.environ.get("NEURO_SOURCE") or setting("source") or None
+
+
+def checked_name(name: str, noun: str) -> str:
+    """Names end up in file names and shell lines, so they are kept plain."""
+    if not (0 < len(name) <= 64 and name[0].isalnum() and all(c.isalnum() or c in "_-." for c in name)):
+        raise UsageError(
+            "bad-name",
+            f"{name!r} cannot be a {noun}",
+            "Use up to 64 letters, digits, '_', '-' and '.', starting with a letter or digit.",
+        )
+    return name

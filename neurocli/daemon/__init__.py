@@ -1,0 +1,1 @@
+"""The acquisition daemon, its child processes and its client."""

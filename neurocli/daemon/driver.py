@@ -1,0 +1,146 @@
+"""The process that runs one source, so that no driver can hang or crash the daemon.
+
+Stdin brings the source's spec and then controls. Stdout takes records, and notes for the daemon alone,
+whose types begin with an underscore.
+"""
+
+import contextlib
+import math
+import os
+import queue
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from neurocli.errors import NeuroError, unexpected
+from neurocli.records.codec import decode, encode
+from neurocli.records.files import write_all
+from neurocli.records.types import Record
+from neurocli.sources.spec import SourceSpec
+
+RELEASE_SECONDS = 8.0  # a Muse takes over 4 s to let go
+_REPORT_SECONDS = 0.25
+
+
+class Link:
+    """The pipes to the daemon."""
+
+    def __init__(self) -> None:
+        self._out = os.dup(1)
+        os.dup2(2, 1)  # native drivers print; that belongs in the log
+        self._stdin = os.fdopen(os.dup(0), "rb")
+        self._controls: queue.SimpleQueue[Record | None] = queue.SimpleQueue()
+        self.on_control: Callable[[Record], None] = lambda _: None
+        self.spec = SourceSpec(**decode(self._stdin.readline())["spec"])
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            for line in self._stdin:
+                self._controls.put(decode(line))
+        self._controls.put(None)
+        time.sleep(RELEASE_SECONDS if self.spec.kind == "board" else 0.5)
+        os._exit(0)  # the main thread is stuck
+
+    def send(self, record: Record) -> None:
+        write_all(self._out, encode(record))
+
+    def wait(self, seconds: float) -> bool:
+        """Sleeps, unless a control comes: then carries it out and returns True."""
+        try:
+            control = self._controls.get(timeout=None if seconds == math.inf else seconds)
+        except queue.Empty:
+            return False
+        if control is None:
+            raise SystemExit(0)
+        self.on_control(control)
+        return True
+
+
+class Playback:
+    def __init__(self, link: Link) -> None:
+        from neurocli.sources.opening import open_playable
+        from neurocli.sources.player import Player
+
+        spec = link.spec
+        self._link = link
+        self._recording = open_playable(spec)
+        if spec.kind == "sim":
+            next(self._recording.records())  # the first second is slow to make, and its clock would lag
+            self._recording.start = time.time()
+        self._player = Player(self._recording, spec.speed, spec.loop, wait=link.wait)
+        self._player.paused = spec.paused
+        self._reported = 0.0
+        link.on_control = self._control
+
+    def run(self) -> None:
+        self._link.send(self._player.header)
+        self._report()
+        while True:
+            for record in self._player.play():
+                self._link.send(record)
+                if time.monotonic() - self._reported > _REPORT_SECONDS:
+                    self._report()
+            self._report(ended=True)
+            while not self._player.seeking:
+                self._link.wait(math.inf)
+
+    def _control(self, control: Record) -> None:
+        player, action = self._player, control["action"]
+        if action == "pause":
+            player.pause()
+        elif action == "resume":
+            player.resume()
+        elif action == "speed":
+            player.set_speed(control["speed"])
+        elif action == "seek":
+            player.seek(control["position"])
+        self._report(answers=control["id"])
+
+    def _report(self, **more: Any) -> None:
+        self._reported = time.monotonic()
+        player = self._player
+        state = {"position": round(player.position, 6), "duration": self._recording.duration}
+        state |= {"speed": player.speed, "loop": player.loop, "paused": player.paused}
+        note = {"type": "_player", "player": state, "start": self._recording.start, "seeking": player.seeking}
+        self._link.send({**note, "warnings": self._recording.warnings, **more})
+
+
+def _stream_board(link: Link) -> None:
+    from neurocli.sources.brainflow_board import BrainFlowBoard
+
+    board = BrainFlowBoard(link.spec)
+    try:
+        board.open()
+        link.send(board.header)
+        for record in board.records(link.wait):
+            link.send(record)
+    finally:
+        board.close()
+
+
+def main() -> None:
+    link = Link()
+    status = 0
+    try:
+        if link.spec.kind == "board":
+            _stream_board(link)
+        else:
+            Playback(link).run()
+    except (BrokenPipeError, SystemExit):
+        pass
+    except Exception as error:
+        status = 1
+        if not isinstance(error, NeuroError):
+            traceback.print_exc()
+        with contextlib.suppress(BrokenPipeError):
+            link.send((error if isinstance(error, NeuroError) else unexpected(error)).to_record())
+    sys.stderr.flush()
+    os._exit(status)  # a native driver's threads may never join
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""The daemon's sessions, by name."""
+
+import asyncio
+from typing import Any
+
+from neurocli.daemon.clock import steady
+from neurocli.daemon.session import Session
+from neurocli.errors import NeuroError, NoSessionError, no_session
+from neurocli.sources.spec import SourceSpec
+
+LINGER_SECONDS = 2.0
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.sessions: dict[str, Session] = {}
+        self.last_errors: dict[str, NeuroError] = {}
+        self._leaving: dict[str, asyncio.Task[None]] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.sessions or self._leaving)
+
+    def named(self, name: str) -> Session:
+        if name not in self.sessions:
+            raise no_session(name, self.sessions)
+        return self.sessions[name]
+
+    async def opened(self, name: str) -> Session:
+        """The session, once it has connected."""
+        session = self.named(name)
+        await asyncio.shield(session.opening)
+        if session.closed:
+            raise no_session(name)
+        return session
+
+    async def running(self, name: str) -> Session:
+        session = await self.opened(name)
+        if session.state == "stopped":
+            raise NoSessionError(
+                "session-ended",
+                f"session {name!r} has stopped: {session.reason}",
+                "Start it again with neuro start; for a file, neuro player seek 0 also does.",
+            )
+        return session
+
+    async def ensure(
+        self, name: str, spec: SourceSpec, subject: str | None, persistent: bool
+    ) -> tuple[Session, bool]:
+        """The session on that source, and whether it had to be started."""
+        while (session := self.sessions.get(name)) is None or session.state == "stopped":
+            if session is None and name not in self._leaving:
+                return await self._start(name, spec, subject, persistent), True
+            await self.stop(name)
+        if not session.spec.same_source(spec) or subject not in (None, session.subject):
+            whose = f" for {session.subject}" if session.subject else ""
+            other_options = " with other options" if session.spec.name == spec.name and not whose else ""
+            raise NeuroError(
+                "session-busy",
+                f"session {name!r} is already running {session.spec.name}{other_options}{whose}",
+                "End it with neuro stop, or give the new one a name with -s NAME.",
+            )
+        session.persistent |= persistent
+        return await self.opened(name), False
+
+    async def _start(self, name: str, spec: SourceSpec, subject: str | None, persistent: bool) -> Session:
+        self.last_errors.pop(name, None)
+        self.sessions[name] = session = Session(name, spec, subject, persistent)
+        session.opening.add_done_callback(lambda opening: self._forget_if_failed(session, opening))
+        return await self.opened(name)
+
+    def _forget_if_failed(self, session: Session, opening: "asyncio.Task[Any]") -> None:
+        if (error := opening.exception()) and self.sessions.get(session.name) is session:
+            session.last_error = error if isinstance(error, NeuroError) else None
+            self._dismiss(session)
+
+    def _dismiss(self, session: Session) -> None:
+        del self.sessions[session.name]
+        if session.last_error:
+            self.last_errors[session.name] = session.last_error
+        self._leaving[session.name] = leaving = asyncio.create_task(session.close())
+        leaving.add_done_callback(lambda _: self._leaving.pop(session.name))
+
+    async def stop(self, name: str) -> None:
+        """Returns once its files are finished and its device is free."""
+        if name in self.sessions:
+            self._dismiss(self.sessions[name])
+        if name in self._leaving:
+            await asyncio.wait([self._leaving[name]])
+
+    async def stop_all(self) -> None:
+        await asyncio.gather(*(self.stop(name) for name in {*self.sessions, *self._leaving}))
+
+    async def release(self, session: Session) -> None:
+        """Ends a session at once if it only ran for a reader that has now gone."""
+        if self.sessions.get(session.name) is session and not (session.persistent or session.readers()):
+            await self.stop(session.name)
+
+    def tick(self) -> None:
+        for session in list(self.sessions.values()):
+            session.tick()
+            if not session.persistent and steady() - session.unread_since > LINGER_SECONDS:
+                self._dismiss(session)

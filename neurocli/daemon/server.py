@@ -1,0 +1,121 @@
+"""Listens on the home's socket, routes requests, and leaves when there is nothing to do."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import signal
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from neurocli import __version__, config
+from neurocli.daemon.clock import steady
+from neurocli.daemon.peer import Peer, Reply
+from neurocli.daemon.registry import Registry
+from neurocli.daemon.requests import Requests
+from neurocli.daemon.wire import PROTOCOL
+from neurocli.errors import NeuroError
+from neurocli.records.durations import parse_duration
+
+IDLE_SECONDS = 10.0
+_TICK_SECONDS = 0.1
+
+
+class Server:
+    def __init__(self) -> None:
+        self._idle_seconds = parse_duration(config.setting("daemon.idle", (str, int, float)) or IDLE_SECONDS)
+        self._registry = Registry()
+        self._requests = Requests(self._registry)
+        self._peers: set[Peer] = set()
+        self._leave = asyncio.Event()
+        self._started = time.time()
+        self._socket = config.socket_path()
+        self._home = config.home()
+        self._needed_at = steady()
+
+    async def serve(self, on_listening: Callable[[], None]) -> None:
+        loop = asyncio.get_running_loop()
+        for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            loop.add_signal_handler(signal_number, self._leave.set)
+        listener = await self._listen()
+        gc.freeze()
+        logging.info("neuro %s listens as pid %d", __version__, os.getpid())
+        on_listening()
+        while not self._leave.is_set():
+            await asyncio.sleep(_TICK_SECONDS)
+            try:
+                self._tick()
+                if not self._socket.exists() and not self._leave.is_set():  # a cleaner of /tmp took it
+                    listener.close()
+                    listener = await self._listen()
+            except Exception:
+                logging.exception("housekeeping failed")
+        self._socket.unlink(missing_ok=True)
+        listener.close()
+        await self._registry.stop_all()
+        await self._let_peers_drain()
+        logging.info("leaving")
+
+    async def _listen(self) -> asyncio.AbstractServer:
+        config.folder("run")
+        config.socket_path().unlink(missing_ok=True)
+        loop = asyncio.get_running_loop()
+        return await loop.create_unix_server(
+            lambda: Peer(self._route, self._peers), self._socket, backlog=512
+        )
+
+    def _tick(self) -> None:
+        self._registry.tick()
+        if self._registry.busy or self._peers:
+            self._needed_at = steady()
+        if steady() - self._needed_at > self._idle_seconds or not self._home.exists():
+            self._leave.set()
+
+    async def _let_peers_drain(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                while True:
+                    await asyncio.sleep(0.02)
+                    if not any(peer.transport.get_write_buffer_size() for peer in self._peers):
+                        return
+
+    def _route(self, peer: Peer, request: dict[str, Any]) -> Reply | Awaitable[Reply]:
+        op = request.pop("op", None)
+        if request.pop("type") != "request" or not isinstance(op, str):
+            raise ValueError("it is not a request")
+        self._needed_at = steady()
+        # These two work across versions, so that an old daemon can always be seen and stopped.
+        if op == "daemon_stop":
+            self._leave.set()
+        if op in ("daemon_status", "daemon_stop"):
+            return self._describe()
+        if self._leave.is_set() and op != "status":
+            peer.transport.close()
+            return None
+        handler = None if op.startswith("_") else getattr(self._requests, op, None)
+        if request.pop("protocol", None) != PROTOCOL or not (handler or op == "hello"):
+            raise NeuroError(
+                "version-mismatch",
+                f"the running daemon is from neuro {__version__}, which this command cannot talk to",
+                "Its sessions and recordings go on. When they may end, run: neuro daemon stop",
+            )
+        reply: Reply | Awaitable[Reply] = handler(peer, **request) if handler else {"type": "hello"}
+        return reply
+
+    def _describe(self) -> Reply:
+        sessions = self._registry.sessions
+        return {
+            "type": "daemon",
+            "running": True,
+            "pid": os.getpid(),
+            "version": __version__,
+            "protocol": PROTOCOL,
+            "started": self._started,
+            "sessions": list(sessions),
+            "recording": [name for name, s in sessions.items() if s.recorder and not s.recorder.ended],
+            "clients": len(self._peers) - 1,
+            "socket": str(self._socket),
+            "log": str(config.log_path()),
+        }

@@ -1,0 +1,315 @@
+"""One running source, its bus, and everything attached to it."""
+
+import asyncio
+import logging
+import os
+import time
+from dataclasses import replace
+from typing import Any
+
+from neurocli.daemon.bus import Bus, Listener, Selection
+from neurocli.daemon.child import Child
+from neurocli.daemon.clock import steady
+from neurocli.daemon.driver import RELEASE_SECONDS
+from neurocli.daemon.event_log import EventLog
+from neurocli.daemon.reader import Reader
+from neurocli.daemon.recorder import Recorder
+from neurocli.daemon.remote import Remote
+from neurocli.daemon.spawn import module_command
+from neurocli.daemon.supervisor import Processor
+from neurocli.daemon.timing import Timing
+from neurocli.daemon.wire import END
+from neurocli.errors import NeuroError, NoSessionError
+from neurocli.records import checks
+from neurocli.records.codec import encode
+from neurocli.records.types import SAMPLE_TYPES, Record, is_number
+from neurocli.sources.spec import SourceSpec
+
+CONNECT_SECONDS = 60.0
+STANDARD = "standard"
+_NEVER_PUBLISHED = ("gap", "state", "error", "end")
+
+
+class Session:
+    """`persistent` sessions last until stopped; the others end soon after their last reader."""
+
+    # These exist once it is `connected`.
+    bus: Bus
+    timing: Timing
+    events: EventLog
+
+    def __init__(self, name: str, spec: SourceSpec, subject: str | None, persistent: bool) -> None:
+        self.name, self.spec, self.subject, self.persistent = name, spec, subject, persistent
+        self.sid = os.urandom(6).hex()
+        self.started = time.time()
+        self.state = "connecting"
+        self.reason: str | None = None
+        self.last_error: NeuroError | None = None
+        self.metrics: Record | None = None
+        self.metrics_at = 0.0
+        self.recorder: Recorder | None = None
+        self.processors: dict[str, Processor] = {}
+        self.unread_since = steady()
+        self.closed = False
+        self.driver = Child(f"{name}/driver", self._from_driver)
+        self.remote = Remote(self.driver, spec)
+        self.opening = asyncio.create_task(self._open())
+        self._has_header = asyncio.Event()
+        self._has_samples = asyncio.Event()
+        self._failure: NeuroError | None = None
+        self._turning: asyncio.Task[None] | None = None
+        self._closing: asyncio.Task[None] | None = None
+
+    async def _open(self) -> None:
+        await self.driver.spawn(module_command("neurocli.daemon.driver"))
+        spec = replace(self.spec, paused=self.spec.paused or self.remote.awaits_reader)
+        self.driver.stdin.write(encode({"type": "spec", "spec": spec.to_json()}))
+        self.driver.exited.add_done_callback(lambda _: self._driver_exited())
+        await self._until(self._has_header, CONNECT_SECONDS if spec.kind == "board" else None)
+        if not self._has_header.is_set():
+            self.driver.kill()
+            raise self._failure or NoSessionError(
+                "no-device",
+                f"{spec.name} did not connect",
+                "Check that it is on and in range, and try again.",
+            )
+        await self._start_processors()
+        await self._until(self._has_samples, 3.0)
+        logging.info("%s: started %s as %s", self.name, spec.name, self.sid)
+
+    async def _until(self, event: asyncio.Event, timeout: float | None) -> None:
+        waiting = asyncio.create_task(event.wait())
+        either: list[asyncio.Future[Any]] = [waiting, self.driver.exited]
+        await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        waiting.cancel()
+
+    @property
+    def connected(self) -> bool:
+        return self._has_header.is_set()
+
+    async def _start_processors(self) -> None:
+        if self.bus.headers[None]["streams"].get("eeg", {}).get("rate", 0) >= 16:
+            command = module_command("neurocli.daemon.standard")
+            self.processors.setdefault(STANDARD, Processor(self, STANDARD, command))
+        for processor in self.processors.values():
+            await processor.start()
+
+    def _from_driver(self, record: dict[str, Any]) -> None:
+        kind = record["type"]
+        if kind == "header":
+            self._take_header(record)
+        elif kind == "_player":
+            self._take_player_note(record)
+        elif kind == "error":
+            self._failure = NeuroError.from_record(record)
+        elif kind != "state" and self.state != "stopped":
+            self._take_signal(record)
+
+    def _take_header(self, record: Record) -> None:
+        header = {**record, "session": self.name, "sid": self.sid}
+        if self.subject:
+            header["subject"] = self.subject
+        if self.connected:
+            self.timing.streams = header["streams"]
+            self.bus.set_header(header)
+            return
+        try:
+            self.events = EventLog(self.sid)
+        except NeuroError as error:
+            self._failure = error
+            self.driver.kill()
+            self.state = "stopped"
+            return
+        self.bus = Bus(header)
+        self.timing = Timing(header["streams"], self.spec.kind == "board")
+        self.bus.attach(self.events, steady())
+        self._has_header.set()
+
+    def _take_signal(self, given: dict[str, Any]) -> None:
+        for record in self.timing.stamped(given) if given["type"] in SAMPLE_TYPES else (given,):
+            self._heard(record)
+            self.post(record)
+        if self.lossless() and any(listener.congested for listener in self.bus.listeners):
+            self.driver.stdout.pause_reading()
+
+    def _heard(self, record: Record) -> None:
+        if self.timing.keeps_time(record):
+            if self.state in ("connecting", "stalled"):
+                self._set_state("streaming", t=record["t"])
+                self._has_samples.set()
+            self.timing.heard(record)
+
+    def _take_player_note(self, note: Record) -> None:
+        if not self.connected:
+            return
+        self.timing.begin_at(note["start"])
+        if note["player"]["speed"] != self.timing.speed:
+            self.timing.speed = note["player"]["speed"]
+            self.timing.rest()
+        if note.get("ended"):
+            self._wind_down("the recording has ended")
+        elif self.state == "stopped" and note["seeking"] and not self.closed:
+            self._set_state("paused" if note["player"]["paused"] else "streaming")
+            self._turning = asyncio.create_task(self._start_processors())
+        elif self.state != "stopped" and note["player"]["paused"] != (self.state == "paused"):
+            why = "waiting for a reader" if self.remote.awaits_reader else None
+            self._set_state("paused" if note["player"]["paused"] else "streaming", why)
+        if self.state in ("paused", "stopped"):
+            self._has_samples.set()
+        self.remote.take_note(note)
+
+    def _driver_exited(self) -> None:
+        if self.closed:
+            return
+        self._failure = self._failure or NoSessionError(
+            "driver-died",
+            f"the driver of {self.spec.name} {self.driver.cause_of_exit()}",
+            "Start the session again with neuro start.",
+        )
+        self.note_error(self._failure)
+        if self.connected:
+            self._wind_down(self._failure.message, self._failure)
+
+    def _set_state(self, state: str, reason: str | None = None, t: float | None = None) -> None:
+        self.state, self.reason = state, reason
+        if state != "stalled":
+            self.timing.rest()
+        logging.info("%s: %s%s", self.name, state, f" ({reason})" if reason else "")
+        self.post(self.state_record(t))
+
+    def state_record(self, t: float | None = None) -> dict[str, Any]:
+        record = {"type": "state", "state": self.state, **({"reason": self.reason} if self.reason else {})}
+        return self._stamp({**record, "t": t})
+
+    def now(self) -> float:
+        return self.timing.now(moving=self.state == "streaming")
+
+    def _stamp(self, record: dict[str, Any]) -> dict[str, Any]:
+        record["session"], record["sid"] = self.name, self.sid
+        if not is_number(record.get("t")):
+            record["t"] = self.now()
+        if "n" not in record:
+            record["n"] = self.timing.index_at(record["t"])
+        if "rx" not in record:
+            record["rx"] = time.time()
+        return record
+
+    def post(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Puts a record on the bus, filling in what it lacks of its stamp."""
+        self.bus.post(self._stamp(record), steady())
+        if record["type"] == "metrics" and record.get("via") in (None, STANDARD):
+            self.metrics, self.metrics_at = record, steady()
+        return record
+
+    def publish(self, record: dict[str, Any], via: str) -> bool:
+        """Posts another program's record, unless that could make a loop. Raises ValueError if it is broken."""
+        kind = record["type"]
+        if kind == "header":
+            checks.check_header(record)
+            header = {**record, "session": self.name, "sid": self.sid, "via": via}
+            if header != self.bus.headers.get(via):
+                self.bus.set_header(header, via)
+        if kind == "header" or kind in _NEVER_PUBLISHED or "seq" in record:
+            return False
+        checks.check_stamp(record)
+        if kind in SAMPLE_TYPES:
+            info = self.bus.headers.get(via, {}).get("streams", {}).get(kind)
+            if info is None:
+                raise ValueError(f"it has {kind} samples, but no header described them")
+            checks.check_chunk(record, len(info["channels"]))
+        if "n" in record and record.get("sid") != self.sid:
+            record["origin"] = record.get("sid") or "file"
+        self.post({**record, "via": via})
+        return True
+
+    def lossless(self) -> bool:
+        return self.timing.speed is None
+
+    def new_reader(
+        self, transport: asyncio.WriteTransport, selection: Selection, farewell: bytes = END
+    ) -> Reader:
+        return Reader(transport, selection, self.lossless, self.release_source, farewell)
+
+    def attach(self, listener: Listener, last: float = 0.0, from_start: bool = False) -> None:
+        self.bus.attach(listener, steady(), last, from_start)
+        if self.state == "stopped":
+            self.bus.detach(listener, self._failure if from_start else None)
+        elif self.remote.awaits_reader and not listener.ended:
+            self.remote.send("resume")
+        elif self.state != "streaming" and not (last or from_start or listener.ended):
+            listener.write(encode(self.state_record()))
+
+    def drop_reader(self, reader: Listener) -> None:
+        self.bus.detach(reader)
+        self.release_source()
+
+    def release_source(self) -> None:
+        """Lets a source that waits for its readers go on, if none of them is behind."""
+        if not (self.lossless() and any(listener.congested for listener in self.bus.listeners)):
+            self.driver.stdout.resume_reading()
+
+    def processor_failed(self, processor: Processor) -> None:
+        self.note_error(NeuroError("pipeline-failed", processor.last_error or ""))
+        if processor.name == STANDARD:
+            self.metrics = None
+
+    def note_error(self, error: NeuroError) -> None:
+        self.last_error = error
+        logging.warning("%s: %s", self.name, error.message)
+
+    def readers(self) -> int:
+        return sum(listener.keeps_session and not listener.ended for listener in self.bus.listeners)
+
+    def tick(self) -> None:
+        if not self.opening.done() or self.readers():
+            self.unread_since = steady()
+        if not self.connected:
+            return
+        if self.state != "stopped" and not self.driver.stdout.is_reading():
+            self.timing.heard_at = steady()
+            self.release_source()
+        if self.state in ("connecting", "streaming") and self.timing.is_silent():
+            self._set_state("stalled", "no samples for 2 s")
+        self.bus.expire(steady(), self.state == "stalled")
+
+    def _wind_down(self, reason: str, error: NeuroError | None = None) -> None:
+        """The source has no more. Pipelines finish what they have, and then readers are let go."""
+        if self.state != "stopped":
+            self._set_state("stopped", reason)
+            self._turning = asyncio.create_task(self._end_listeners(self._turning, error))
+
+    async def _end_listeners(self, earlier: "asyncio.Task[None] | None", error: NeuroError | None) -> None:
+        await asyncio.wait([task for task in (earlier, self.opening) if task])
+        await asyncio.gather(*(p.stop(drain=not self.closed) for p in self.processors.values()))
+        for listener in list(self.bus.listeners):
+            if listener is not self.events:
+                self.bus.detach(listener, error)
+        if self.recorder:
+            await self.recorder.finished.wait()
+
+    async def settled(self) -> None:
+        if self._turning:
+            await asyncio.wait([self._turning])
+
+    async def close(self) -> None:
+        """Finishes files and releases the device. Safe to call twice."""
+        self.closed = True
+        self._closing = self._closing or asyncio.create_task(self._close())
+        await asyncio.shield(self._closing)
+
+    async def _close(self) -> None:
+        await self.driver.spawned.wait()
+        self.driver.stdin.close()
+        self.driver.stdout.resume_reading()
+        if self.connected:
+            self._has_samples.set()
+            self._wind_down("stopped by request")
+            await self.settled()
+            self.bus.detach(self.events)
+            await self.events.closing
+        else:
+            self._failure = self._failure or NoSessionError(
+                "stopped", "the session was stopped while connecting"
+            )
+            self.driver.kill()
+        await self.driver.finish(RELEASE_SECONDS + 1)

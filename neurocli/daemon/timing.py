@@ -1,0 +1,114 @@
+"""Where a session is on its data clock, and whether samples are arriving as they should."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from neurocli.daemon.clock import HostClock, SampleClock, steady
+from neurocli.records.codec import slice_chunk
+from neurocli.records.types import EVENT_TYPES, Record, main_stream, make_gap
+
+STALL_SECONDS = 2.0
+_THROUGHPUT_SECONDS = 5.0
+_RATE_TOLERANCE = 0.02
+
+
+class Timing:
+    def __init__(self, streams: Record, is_device: bool) -> None:
+        self.streams = streams
+        self.speed: float | None = 1.0
+        self.first_t: float | None = None
+        self.samples = 0
+        self.heard_at = steady()
+        self._host = HostClock() if is_device else None
+        self._clocks: dict[str, SampleClock] = {}
+        self._newest: tuple[float, int] = (time.time(), 0)  # t and n of the main stream's newest sample
+        self._chunk_seconds = 0.0
+        self._counts: deque[tuple[float, int]] = deque()
+
+    @property
+    def rate(self) -> float:
+        main = main_stream(self.streams)
+        return float(self.streams[main]["rate"]) if main else 0.0
+
+    def begin_at(self, t: float) -> None:
+        if self.first_t is None:
+            self._newest = t, 0
+
+    def stamped(self, chunk: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """A device's chunk with its `t`, after a gap if samples were lost."""
+        if self._host is None:
+            yield chunk
+            return
+        kind, count = chunk["type"], len(chunk["data"][0])
+        info = self.streams[kind]
+        clock = self._clocks.get(kind) or self._clocks.setdefault(kind, SampleClock(info["rate"]))
+        ended = clock.next_t
+        lost, pieces = clock.place(chunk["n"], count, self._host.from_wall(chunk["rx"]))
+        if lost:
+            yield {**make_gap(ended, kind, lost, "samples were lost")}
+        for piece in pieces:
+            part = (
+                chunk if len(pieces) == 1 else slice_chunk({**chunk, "t": 0}, info, piece.first, piece.stop)
+            )
+            yield {"type": kind, "t": 0, **part} | {"t": piece.t, "n": piece.n}
+
+    def keeps_time(self, record: Record) -> bool:
+        main = main_stream(self.streams)
+        return bool(record["type"] == main if main else record["type"] not in EVENT_TYPES and "t" in record)
+
+    def heard(self, record: Record) -> None:
+        """Notes a record from the source that keeps time."""
+        main = main_stream(self.streams)
+        count = len(record["data"][0]) if main else 1
+        self.heard_at = steady()
+        self.samples += count
+        self._chunk_seconds = count / self.rate if main else 0.0
+        self._newest = record["t"] + ((count - 1) / self.rate if main else 0), record.get("n", 0) + count - 1
+        if self.first_t is None:
+            self.first_t = record["t"]
+        if not self._counts or self.heard_at - self._counts[-1][0] > 0.25:
+            self._counts.append((self.heard_at, self.samples))
+            while self.heard_at - self._counts[0][0] > _THROUGHPUT_SECONDS:
+                self._counts.popleft()
+
+    def rest(self) -> None:
+        """The source was held back or changed pace, so the silence so far says nothing."""
+        self.heard_at = steady()
+        self._counts.clear()
+
+    def now(self, moving: bool = True) -> float:
+        if self._host:
+            return self._host.now()
+        ahead = (steady() - self.heard_at) * self.speed if moving and self.speed else 0.0
+        return self._newest[0] + min(ahead, self._chunk_seconds)
+
+    def index_at(self, t: float) -> int:
+        return max(0, self._newest[1] + round((t - self._newest[0]) * self.rate))
+
+    def is_silent(self) -> bool:
+        if not self.rate:
+            return False
+        return steady() - self.heard_at > max(STALL_SECONDS, 3 / (self.rate * (self.speed or 1)))
+
+    def throughput(self) -> float | None:
+        """Samples that came in the last few seconds, over those that should have."""
+        if not self._counts or not self.rate:
+            return None
+        since, samples = self._counts[0]
+        silence = steady() - self.heard_at
+        elapsed = self.heard_at - since + (silence if silence > 0.6 else 0)
+        if elapsed < 0.2:
+            return None
+        return round((self.samples - samples) / (elapsed * self.rate * (self.speed or 1)), 3)
+
+    def measured_rate(self) -> float | None:
+        clock = self._clocks.get(main_stream(self.streams) or "")
+        return round(clock.measured_rate, 3) if clock and clock.measured_rate else None
+
+    def warnings(self) -> list[str]:
+        measured = self.measured_rate()
+        if measured is None or abs(measured / self.rate - 1) <= _RATE_TOLERANCE:
+            return []
+        return [f"samples arrive at {measured:g} Hz, not the declared {self.rate:g} Hz"]

@@ -1,0 +1,44 @@
+"""What travels on the daemon's socket: a request line, then records, then `END` or an `error`."""
+
+from typing import Any
+
+from neurocli.errors import NeuroError
+from neurocli.records.codec import MAX_LINE_BYTES
+
+PROTOCOL = 1
+RING_SECONDS = 60.0
+END = b'{"type":"end"}\n'
+ERROR_PREFIX = b'{"type":"error"'
+
+
+def absent_status(name: str, pid: int | None = None, error: NeuroError | None = None) -> dict[str, Any]:
+    nothing = dict.fromkeys(("source", "throughput_ratio", "metrics", "recording", "stim"))
+    last_error = error.message if error else None
+    return {
+        "type": "status",
+        "session": name,
+        "state": "none",
+        "pid": pid,
+        **nothing,
+        "last_error": last_error,
+    }
+
+
+class LineBuffer:
+    """Splits arriving bytes into whole lines."""
+
+    def __init__(self) -> None:
+        self._partial = bytearray()
+
+    def whole_lines(self, data: bytes) -> bytes:
+        """All that is now complete, ending in a newline. Raises ValueError for an endless line."""
+        cut = data.rfind(b"\n") + 1
+        if not cut:
+            self._partial += data
+            if len(self._partial) > MAX_LINE_BYTES:
+                self._partial.clear()
+                raise ValueError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
+            return b""
+        lines = bytes(self._partial) + data[:cut] if self._partial else data[:cut]
+        self._partial[:] = data[cut:]
+        return lines

@@ -1,0 +1,112 @@
+"""Every failure a user can meet: a cause, what to do about it, and an exit status."""
+
+from collections.abc import Iterable, Mapping
+from enum import IntEnum
+from typing import Any
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    USAGE = 2
+    NO_SESSION = 3
+    REFUSED = 4
+
+
+class NeuroError(Exception):
+    """`code` is stable and meant for scripts; `message` and `hint` are for people."""
+
+    status: int = Exit.FAILED
+
+    def __init__(self, code: str, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.shown_on: str | None = None
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "type": "error",
+            "code": self.code,
+            "message": printable(self.message),
+            "hint": printable(self.hint),
+            "status": int(self.status),
+        }
+
+    @staticmethod
+    def from_record(record: Mapping[str, Any]) -> "NeuroError":
+        kinds = (UsageError, NoSessionError, RefusedError)
+        kind = next((kind for kind in kinds if kind.status == record.get("status")), NeuroError)
+        error = kind(
+            str(record.get("code") or "upstream"),
+            str(record.get("message") or "an earlier command in the pipeline failed"),
+            str(record.get("hint") or ""),
+        )
+        error.shown_on = record.get("shown_on")
+        return error
+
+
+class UsageError(NeuroError):
+    status = Exit.USAGE
+
+
+class NoSessionError(NeuroError):
+    """No session, or no device."""
+
+    status = Exit.NO_SESSION
+
+
+class RefusedError(NeuroError):
+    """Refused for safety."""
+
+    status = Exit.REFUSED
+
+
+def no_session(name: str, others: Iterable[str] = ()) -> NoSessionError:
+    flag = "" if name == "default" else f" -s {name}"
+    hint = f"Start one, for example the simulator: neuro start sim{flag}"
+    if running := ", ".join(others):
+        hint += f" (or pick one with -s: {running})"
+    which = "no session is" if name == "default" and not running else f"no session named {name!r} is"
+    return NoSessionError("no-session", f"{which} running", hint)
+
+
+def file_error(path: object, error: OSError, doing: str = "read") -> NeuroError:
+    code, hint = {
+        FileNotFoundError: ("no-file", "Check the path."),
+        FileExistsError: ("file-exists", "Choose another name, or add --force to replace it."),
+        IsADirectoryError: ("not-a-file", "Name a file, not a folder."),
+        PermissionError: ("no-permission", "Check its permissions and those of its folder."),
+    }.get(type(error), (f"cannot-{doing}", "Check the path, and that the disk has room."))
+    return NeuroError(code, f"cannot {doing} {path}: {(error.strerror or str(error)).lower()}", hint)
+
+
+def unexpected(error: BaseException) -> NeuroError:
+    return NeuroError(
+        "internal",
+        f"unexpected {type(error).__name__}: {error}",
+        "This is a bug in neuro. Run again with NEURO_DEBUG=1 to see where.",
+    )
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is most likely a misspelling of."""
+    from difflib import get_close_matches
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    matches = get_close_matches(word.casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(word: str, choices: Iterable[str], noun: str = "Choices") -> str:
+    """A hint that gives the nearest choice, and the others if they are few enough to read."""
+    choices = list(choices)
+    guess = nearest(word, choices)
+    listed = ", ".join(choices[:70]) + (", …" if len(choices) > 70 else "")
+    return (f"Did you mean {guess!r}? " if guess else "") + f"{noun}: {listed}."
+
+
+def printable(text: object) -> str:
+    """`text` with control characters spelt out, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))

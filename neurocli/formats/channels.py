@@ -1,0 +1,52 @@
+"""Channel names: their 10-20 spelling, and which stream each belongs to."""
+
+import re
+from collections.abc import Iterable
+
+_ROWS = "Fp AFp AF AFF F FFT FFC FT FC FTT FCC T C TTP CCP TP CP TPP CPP P PPO PO POO O OI I N A M CB"
+_ROW_SPELLING = {row.upper(): row for row in _ROWS.split()}
+_ELECTRODE = re.compile(rf"({'|'.join(_ROW_SPELLING)})(Z|[1-9]|10)(H?)")
+_PREFIX = re.compile(r"^(?:EEG|RAW)[\s._:-]+", re.IGNORECASE)
+_COMMON_REFERENCE = re.compile(r"[\s_-]+(?:REF|LE|AVG|AV|AR|CAR)(?:-\d+)?$", re.IGNORECASE)
+
+# The first pattern that a name matches gives its stream.
+_KINDS = (
+    ("trigger", r"^(status|sti[ _]?\d+|stim|trig(ger)?s?|dig dtrig|(event )?markers?\d*|events?)$"),
+    ("ecg", r"(^|[^a-z])e[ck]g"),
+    ("eog", r"eog|^[lr]oc([^a-z]|$)"),
+    ("ppg", r"ppg|pleth|^bvp|^optics"),
+    ("motion", r"^(mot[._])?(acc|gyro|mag(net\w*)?[ _.]?[xyz]$)"),
+    ("aux", r"(^|[^a-z])(aux|emg|resp|rsp|temp|gsr|eda|sp?a?o2|chin|flow|thor|abd|snore|misc|analog)"),
+)
+
+
+def electrode(name: str) -> str | None:
+    """The 10-20 spelling of an electrode (`Fc5.`) or a derivation (`CZ-A1`); None if it is neither."""
+    bare = _COMMON_REFERENCE.sub("", _PREFIX.sub("", name.strip())).strip(". ")
+    matches = [_ELECTRODE.fullmatch(part.strip(". ").upper()) for part in bare.split("-")]
+    if len(matches) > 2 or not all(matches):
+        return None
+    return "-".join(_ROW_SPELLING[m[1]] + m[2].lower() + m[3].lower() for m in matches if m)
+
+
+def normalise(names: Iterable[str]) -> list[str]:
+    """10-20 spellings where there are any, with repeats told apart as `F1`, `F1_2`."""
+    result: list[str] = []
+    taken: set[str] = set()
+    for position, name in enumerate(names, 1):
+        base = electrode(name) or name.strip() or f"ch{position}"
+        unique, copy = base, 1
+        while unique in taken:
+            copy += 1
+            unique = f"{base}_{copy}"
+        result.append(unique)
+        taken.add(unique)
+    return result
+
+
+def stream_by_name(name: str) -> str | None:
+    """The stream (or `trigger`) that a channel's name points to, if it points to any."""
+    if electrode(name):
+        return "eeg"
+    folded = name.strip().lower()
+    return next((kind for kind, pattern in _KINDS if re.search(pattern, folded)), None)

@@ -1,0 +1,1 @@
+"""The record format: types, the JSON Lines codec and durations."""

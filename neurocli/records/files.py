@@ -1,0 +1,34 @@
+"""Creates the file for a recording, never at the cost of another."""
+
+import fcntl
+import os
+import stat
+from pathlib import Path
+
+from neurocli.errors import NeuroError, file_error
+
+
+def create_recording_file(path: Path, force: bool) -> int:
+    """A descriptor for a new, empty file, locked for as long as it stays open."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | (0 if force else os.O_EXCL)
+    try:
+        fd = os.open(path, flags, 0o600)
+    except OSError as error:
+        raise file_error(path, error, "write") from error
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(fd)
+        raise NeuroError("file-busy", f"{path} is being recorded to", "Choose another name.") from None
+    except OSError:
+        pass  # a file system without locks
+    os.set_blocking(fd, True)
+    if stat.S_ISREG(os.fstat(fd).st_mode):
+        os.ftruncate(fd, 0)
+    return fd
+
+
+def write_all(fd: int, data: bytes) -> None:
+    done = os.write(fd, data)
+    while done < len(data):
+        done += os.write(fd, memoryview(data)[done:])

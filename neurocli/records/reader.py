@@ -1,0 +1,81 @@
+"""Checked records from a byte stream, with the line number of any that is broken."""
+
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from neurocli.errors import NeuroError
+from neurocli.records import checks
+from neurocli.records.codec import MAX_LINE_BYTES, decode
+from neurocli.records.types import DERIVED_TYPES, EVENT_TYPES, SAMPLE_TYPES
+
+_STAMPED = frozenset((*SAMPLE_TYPES, *EVENT_TYPES, *DERIVED_TYPES))
+
+
+class BadRecordError(NeuroError):
+    """A record that parsed but turned out unusable. `RecordReader.broken` adds where it was."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("bad-record", f"a record is broken: {reason}", "See docs/records.md for the format.")
+        self.reason = reason
+
+
+class RecordReader:
+    """Iterates over the records of `stream`. Only with `needs_header` must samples follow a header."""
+
+    def __init__(
+        self, stream: IO[bytes], name: str, warn: Callable[[str], None], needs_header: bool = True
+    ) -> None:
+        self.name = name
+        self.line_number = 0
+        self.count = 0
+        self._stream = stream
+        self._warn = warn
+        self._needs_header = needs_header
+        self._channels: dict[str, int] | None = None
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        while line := self._stream.readline(MAX_LINE_BYTES + 1):
+            self.line_number += 1
+            if len(line) > MAX_LINE_BYTES:
+                raise self.broken(f"it is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+            try:
+                record = decode(line)
+            except ValueError as error:
+                if not line.strip(b" \t\r\n\0\x1a\xef\xbb\xbf"):
+                    continue
+                if self.count and line.startswith(b"{") and not line.endswith(b"\n"):
+                    self._warn(f"{self.name} is cut short in line {self.line_number}; read up to there")
+                    return
+                raise self.broken(str(error)) from None
+            try:
+                self._check(record)
+            except ValueError as error:
+                raise self.broken(str(error)) from None
+            self.count += 1
+            yield record
+
+    def broken(self, reason: str) -> NeuroError:
+        return NeuroError(
+            "bad-record",
+            f"line {self.line_number} of {self.name} is broken: {reason}",
+            "Each line must be one JSON record (docs/records.md); mend or remove that one.",
+        )
+
+    def _check(self, record: dict[str, Any]) -> None:
+        kind = record["type"]
+        if kind == "header":
+            checks.check_header(record)
+            self._channels = {name: len(info["channels"]) for name, info in record["streams"].items()}
+        if kind not in _STAMPED:
+            return
+        checks.check_stamp(record)
+        if kind not in SAMPLE_TYPES:
+            return
+        if self._channels is not None and kind in self._channels:
+            checks.check_chunk(record, self._channels[kind])
+        elif self._needs_header:
+            raise NeuroError(
+                "no-header",
+                f"line {self.line_number} of {self.name} has {kind} samples, but no header that describes them",
+                "Keep the first line of the stream: it gives the rate and channels.",
+            )

@@ -1,0 +1,113 @@
+"""The fields of each record. `docs/records.md` says what they mean."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired, TypedDict, TypeGuard
+
+FORMAT_VERSION = 1
+
+Record = Mapping[str, Any]
+"""Any record. Readers pass over types and fields they do not know, and never change one in place."""
+
+SAMPLE_TYPES = ("eeg", "ppg", "motion", "ecg", "eog", "aux")
+EVENT_TYPES = ("label", "gap", "state", "stim")
+DERIVED_TYPES = ("metrics", "quality", "gesture", "trigger", "sleep_epoch", "step")
+
+
+class StreamInfo(TypedDict):
+    rate: float
+    channels: list[str]
+    unit: str
+    range: list[float] | None
+    units: NotRequired[list[str]]
+    original: NotRequired[list[str]]
+
+
+class Header(TypedDict):
+    type: Literal["header"]
+    v: int
+    source: str
+    live: bool
+    driver: str
+    streams: dict[str, StreamInfo]
+
+
+class Stamp(TypedDict, total=False):
+    """Where a record belongs in a signal."""
+
+    session: str
+    sid: str
+    t: float
+    n: int
+    rx: float
+
+
+class Chunk(Stamp):
+    type: str
+    data: Any  # a list for each channel, packed text, or a (channels, samples) array
+    bad: NotRequired[dict[str, str]]
+
+
+class Label(Stamp):
+    type: Literal["label"]
+    text: str
+    by: str
+    duration: NotRequired[float]
+    context: NotRequired[Any]
+
+
+class Gap(Stamp):
+    type: Literal["gap"]
+    stream: str
+    duration: float
+    reason: str
+
+
+class State(Stamp):
+    type: Literal["state"]
+    state: Literal["connecting", "streaming", "stalled", "paused", "stopped"]
+    reason: NotRequired[str]
+
+
+class Trigger(Stamp):
+    type: Literal["trigger"]
+    why: str
+    at: NotRequired[float]
+    values: NotRequired[dict[str, Any]]
+
+
+def make_header(source: str, driver: str, streams: dict[str, StreamInfo], live: bool = False) -> Header:
+    return Header(type="header", v=FORMAT_VERSION, source=source, live=live, driver=driver, streams=streams)
+
+
+def make_stream(
+    rate: float, channels: list[str], unit: str = "uV", limits: list[float] | None = None
+) -> StreamInfo:
+    return StreamInfo(rate=rate, channels=channels, unit=unit, range=limits)
+
+
+def make_label(t: float, text: str, by: str, duration: float | None = None, context: Any = None) -> Label:
+    label = Label(type="label", t=t, text=text, by=by)
+    if duration:
+        label["duration"] = duration
+    if context is not None:
+        label["context"] = context
+    return label
+
+
+def make_gap(t: float, stream: str, duration: float, reason: str) -> Gap:
+    """`t` is where the missing stretch begins."""
+    return Gap(type="gap", t=t, stream=stream, duration=round(max(duration, 0.0), 6), reason=reason)
+
+
+def stamp_of(record: Record) -> dict[str, Any]:
+    """The fields that a derived record copies from the newest record it used."""
+    return {key: record[key] for key in ("session", "sid", "t", "n", "rx") if key in record}
+
+
+def main_stream(streams: Mapping[str, Any]) -> str | None:
+    """The stream whose sample index events carry: the EEG, if there is one."""
+    return "eeg" if "eeg" in streams else next(iter(streams), None)
+
+
+def is_number(value: object) -> TypeGuard[float]:
+    return type(value) in (int, float) and -1e300 < value < 1e300  # type: ignore[operator]

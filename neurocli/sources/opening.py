@@ -1,0 +1,20 @@
+"""Opens a source that can be played: a file or the simulator."""
+
+from pathlib import Path
+
+from neurocli.errors import UsageError
+from neurocli.formats.opening import open_recording
+from neurocli.formats.recording import Recording
+from neurocli.sources.spec import SourceSpec
+
+
+def open_playable(spec: SourceSpec) -> Recording:
+    if spec.kind == "sim":
+        from neurocli.sources.sim import SimRecording
+
+        return SimRecording(spec.name, spec.options)
+    if spec.options:
+        raise UsageError(
+            "bad-option", f"a file takes no option {next(iter(spec.options))!r}", "Leave it out."
+        )
+    return open_recording(Path(spec.name))

@@ -1,0 +1,214 @@
+"""Plays a recording as if it were a device: paced, and able to pause, seek and loop."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from neurocli.formats.recording import Recording
+from neurocli.formats.timeline import interleave
+from neurocli.records.codec import sample_count, samples_before, slice_chunk
+from neurocli.records.types import SAMPLE_TYPES, Record, is_number, main_stream, make_gap
+
+PACED_CHUNK_SECONDS = 1 / 32
+_OF_THE_OLD_SESSION = ("session", "sid", "seq", "via")
+
+
+def _sleep(seconds: float) -> bool:
+    if seconds > 0:
+        time.sleep(seconds)
+    return False
+
+
+class Player:
+    """Whatever is done to it, the `t` and `n` of the samples that come out only rise.
+
+    `wait(seconds)` sleeps; it may call the controls meanwhile, and returns True if it did.
+    """
+
+    def __init__(
+        self,
+        recording: Recording,
+        speed: float | None = 1.0,
+        loop: bool = False,
+        chunk: int | None = None,
+        wait: Callable[[float], bool] = _sleep,
+    ) -> None:
+        self.recording = recording
+        self.header: Record = {**_detached(recording.header), "live": False}
+        self.speed = speed
+        self.loop = loop
+        self.paused = False
+        self.position = 0.0
+        self._chunk = chunk
+        self._wait = wait
+        self._seek_to: float | None = None
+        self._pace_from: tuple[float, float] | None = None  # monotonic time, and data time then
+        self._shift = 0.0  # added to the file's times
+        self._n_shift: dict[str, int] = {}
+        self._next: dict[str, tuple[float, int]] = {}  # t and n of each stream's next sample
+        self._end = recording.start
+        self._jumped = False
+
+    def pause(self) -> None:
+        self.paused = True
+
+    def resume(self) -> None:
+        self.paused = False
+        self._pace_from = None
+
+    def set_speed(self, speed: float | None) -> None:
+        self.speed = speed
+        self._pace_from = None
+
+    def seek(self, position: float) -> None:
+        self._seek_to = self.position = max(0.0, position)
+
+    @property
+    def seeking(self) -> bool:
+        return self._seek_to is not None
+
+    def play(self) -> Iterator[Record]:
+        """The records after the header, up to the end. After a `seek` it can be called again."""
+        while True:
+            offset, self._seek_to = self._seek_to, None
+            if offset is not None:
+                yield from self._jump(self.recording.start + offset, "seek")
+            began = self._end
+            yield from self._play_from(offset or 0.0)
+            if self.seeking:
+                continue
+            if not self.loop or (self._end == began and not offset):
+                return
+            yield from self._jump(self.recording.start, "loop")
+
+    def _play_from(self, offset: float) -> Iterator[Record]:
+        if self.header["streams"] != self.recording.header["streams"]:
+            self.header = {**_detached(self.recording.header), "live": False}
+            yield self.header
+        after_header = False
+        for record in self._rechunked(self._from(offset)):
+            if record["type"] == "header":
+                after_header = True
+                yield self.header
+                continue
+            if after_header and is_number(record.get("t")):
+                after_header = False
+                yield from self._jump(record["t"], "another recording follows")
+            self._hold_until_due(record)
+            if self.seeking:
+                return
+            yield self._restamped(record)
+
+    def _from(self, offset: float) -> Iterator[Record]:
+        begin = self.recording.start + offset
+        streams = self.recording.header["streams"]
+        for record in self.recording.records(offset):
+            kind = record["type"]
+            if kind == "header":
+                streams = record["streams"]
+            if not offset or not is_number(record.get("t")) or record["t"] >= begin:
+                yield record
+            elif kind in SAMPLE_TYPES:
+                count = sample_count(record["data"], len(streams[kind]["channels"]))
+                skip = samples_before(begin, record["t"], streams[kind]["rate"])
+                if skip < count:
+                    yield slice_chunk(record, streams[kind], skip, count)
+
+    def _rechunked(self, records: Iterator[Record]) -> Iterator[Record]:
+        """Splits long chunks, taking streams that cover the same stretch in turn."""
+        together: dict[str, Record] = {}
+        for record in records:
+            kind = record["type"]
+            if kind in together or kind not in SAMPLE_TYPES:
+                yield from self._split(together)
+                together = {}
+            if kind in SAMPLE_TYPES:
+                together[kind] = record
+                continue
+            if kind == "header":
+                self.header = {**_detached(record), "live": False}
+            yield record
+        yield from self._split(together)
+
+    def _split(self, chunks: dict[str, Record]) -> Iterator[Record]:
+        streams = self.header["streams"]
+        if not chunks or (self.speed is None and not self._chunk):
+            return iter(chunks.values())
+        rate = streams[main_stream(streams)]["rate"]
+        samples = self._chunk or max(1, round(rate * PACED_CHUNK_SECONDS * (self.speed or 1)))
+        if not self._chunk and all(self._seconds(c) <= 2 * samples / rate for c in chunks.values()):
+            return iter(chunks.values())
+        return interleave({kind: [chunk] for kind, chunk in chunks.items()}, streams, step=samples / rate)
+
+    def _seconds(self, chunk: Record) -> float:
+        info = self.header["streams"][chunk["type"]]
+        return float(sample_count(chunk["data"], len(info["channels"])) / info["rate"])
+
+    def _hold_until_due(self, record: Record) -> None:
+        """Deadlines are absolute, so lateness never adds up."""
+        kind, due = record["type"], record.get("t")
+        if kind in SAMPLE_TYPES:
+            due += self._seconds(record) - 1 / self.header["streams"][kind]["rate"]
+        elif kind == "gap":
+            self._pace_from = None  # nobody wants to sit through a hole
+        if kind not in SAMPLE_TYPES and self.header["streams"]:
+            due = None  # samples set the pace; an event goes where it lies among them
+        while not self.seeking:
+            if self.paused:
+                self._wait(math.inf)
+                continue
+            delay = 0.0
+            if self.speed is not None and is_number(due):
+                self._pace_from = self._pace_from or (time.monotonic(), record["t"])
+                delay = self._pace_from[0] + (due - self._pace_from[1]) / self.speed - time.monotonic()
+            if not self._wait(max(delay, 0.0)):
+                return
+
+    def _jump(self, file_time: float, reason: str) -> Iterator[Record]:
+        """Goes on at `file_time`, moved later if the clock would otherwise run back."""
+        self._shift = max(self._shift, self._end - file_time)
+        self._n_shift.clear()
+        self._jumped = True
+        self._pace_from = None
+        for stream, (t, _) in self._next.items():
+            yield self._with_index(make_gap(t, stream, file_time + self._shift - t, reason))
+
+    def _restamped(self, record: Record) -> Record:
+        out = _detached(record)
+        kind = out["type"]
+        if kind in ("trigger", "gesture"):
+            out["replayed"] = True
+        if not is_number(out.get("t")):
+            return out
+        out["t"] += self._shift
+        if kind not in SAMPLE_TYPES:
+            if not self.header["streams"]:
+                self._advance(out["t"])
+            return self._with_index(out) if self._jumped or "n" not in out else {**out, "rx": time.time()}
+        info = self.header["streams"][kind]
+        if kind not in self._n_shift:
+            self._n_shift[kind] = self._index_at(kind, out["t"]) - out["n"] if kind in self._next else 0
+        out["n"] += self._n_shift[kind]
+        count = sample_count(out["data"], len(info["channels"]))
+        self._next[kind] = (out["t"] + count / info["rate"], out["n"] + count)
+        self._advance(self._next[kind][0])
+        out["rx"] = time.time()
+        return out
+
+    def _advance(self, t: float) -> None:
+        self._end = max(self._end, t)
+        self.position = t - self._shift - self.recording.start
+
+    def _index_at(self, stream: str, t: float) -> int:
+        next_t, next_n = self._next.get(stream, (self.recording.start, 0))
+        return int(next_n + round((t - next_t) * self.header["streams"][stream]["rate"]))
+
+    def _with_index(self, event: Record) -> Record:
+        stream = main_stream(self.header["streams"])
+        index = {"n": max(0, self._index_at(stream, event["t"]))} if stream else {}
+        return {**event, **index, "rx": time.time()}
+
+
+def _detached(record: Record) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if key not in _OF_THE_OLD_SESSION}

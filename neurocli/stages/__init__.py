@@ -1,0 +1,1 @@
+"""Stages: records in, records out, keeping time by the records alone."""

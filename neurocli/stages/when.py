@@ -1,0 +1,156 @@
+"""The `when` stage: turns a condition into triggers, or lets triggers through while it holds."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from neurocli.errors import NeuroError
+from neurocli.records.types import DERIVED_TYPES, EVENT_TYPES, SAMPLE_TYPES, Record, is_number, stamp_of
+from neurocli.stages.base import Stage
+from neurocli.stages.expression import Field, parse_expression
+from neurocli.stages.fields import ABSENT, STAMP_FIELDS, FieldCheck, find
+
+_MOMENTS = (*EVENT_TYPES, "gesture", "step")  # things that happen, as against values that last
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Rule:
+    condition: str
+    hold: float = 0.0
+    until: str | None = None
+    cooldown: float = 0.0
+    once: bool = False
+    each: bool = False
+    gate: bool = False
+    late_fields: tuple[str, ...] = ()
+
+
+class When(Stage):
+    """An episode opens once the condition has held for `hold`, and closes when it fails, or at `until`."""
+
+    reads = (*EVENT_TYPES, *DERIVED_TYPES)
+    needs_header = False
+
+    def __init__(self, rule: Rule, on_fire: Callable[[Record], None] | None = None) -> None:
+        self._rule = rule
+        self._on_fire = on_fire
+        self._condition = parse_expression(rule.condition)
+        self._until = parse_expression(rule.until) if rule.until is not None else None
+        fields = (*self._condition.fields, *(self._until.fields if self._until else ()))
+        self._check = FieldCheck(fields, rule.late_fields)
+        self._own_fields = [field for field in fields if field[0] not in STAMP_FIELDS]
+        self._asks_type = ("type",) in fields
+        self._fired_at: float | None = None
+        self._fired = False
+        self._reset()
+
+    def _reset(self) -> None:
+        self._since: float | None = None
+        self._open = self._spent = self._known = False
+        self._metrics: Record = {}
+
+    def start(self, header: Record) -> Record:
+        self._reset()
+        self._fired_at = None
+        self._check.start(header)
+        return header
+
+    def consumes(self, record: Record) -> bool:
+        return record["type"] in ("metrics", "trigger")
+
+    def feed(self, record: Record) -> Iterator[Record]:
+        kind = record["type"]
+        if kind == "trigger":
+            if self._rule.gate and self._open and self._known and self._cooled(record):
+                yield self._fire(record, record)
+            return
+        self._check.see(record)
+        if _breaks_the_signal(record):
+            self._reset()
+        elif kind == "metrics":
+            self._metrics = record
+        if self._concerns(record):
+            yield from self._judge(record)
+
+    def finish(self) -> Iterable[Record]:
+        if not self._fired:
+            self._check.finish()
+        if self._rule.once and not self._fired:
+            raise NeuroError(
+                "never-held",
+                f"the input ended before {self._condition.text!r} held",
+                "Without --once, that is not a failure.",
+            )
+        return ()
+
+    def _concerns(self, record: Record) -> bool:
+        kind = record["type"]
+        if kind in SAMPLE_TYPES:
+            return False
+        if self._asks_type or not self._own_fields:
+            return self._asks_type or kind not in EVENT_TYPES
+        return any(find(record, field) is not ABSENT for field in self._own_fields)
+
+    def _judge(self, record: Record) -> Iterator[Record]:
+        def lookup(field: Field) -> Any:
+            value = find(record, field)
+            if value is ABSENT:  # so that a gesture can be judged together with the newest metrics
+                value = find(self._metrics, field)
+            return None if value is ABSENT else value
+
+        rule = self._rule
+        holds = self._condition.holds(lookup)
+        self._known = holds is not None
+        self._follow_episode(record, holds, bool(self._until and self._until.holds(lookup)))
+        if not rule.gate and self._open and holds and (rule.each or not self._spent) and self._cooled(record):
+            self._spent = True
+            trigger = {"type": "trigger", **stamp_of(record), "why": self._condition.text}
+            trigger["values"] = {".".join(field): lookup(field) for field in self._condition.fields}
+            trigger |= {key: record[key] for key in ("origin",) if key in record}
+            yield self._fire(trigger, record)
+        if record["type"] in _MOMENTS and not (rule.until or rule.gate or rule.hold):
+            self._open = self._spent = False
+
+    def _follow_episode(self, record: Record, holds: bool | None, released: bool) -> None:
+        if record.get("replayed"):
+            holds = None
+        if released or (not holds and self._until is None):
+            self._open = self._spent = False
+        if released or not holds:
+            self._since = None
+        elif not self._rule.hold:
+            self._open = True
+        else:
+            t = _time_of(record)
+            self._since = t if self._since is None else min(self._since, t)
+            self._open = self._open or t - self._since >= self._rule.hold - _ROUNDING
+
+    def _cooled(self, record: Record) -> bool:
+        if not self._rule.cooldown or self._fired_at is None:
+            return True
+        return _time_of(record) - self._fired_at >= self._rule.cooldown - _ROUNDING
+
+    def _fire(self, trigger: Record, cause: Record) -> Record:
+        self._fired = True
+        self._fired_at = _time_of(trigger) if self._rule.cooldown else None
+        self.done = self._rule.once
+        if self._on_fire and not trigger.get("replayed"):
+            self._on_fire({**cause, **trigger})
+        return trigger
+
+
+def _breaks_the_signal(record: Record) -> bool:
+    if record["type"] == "gap":
+        return record.get("stream", "eeg") in ("eeg", "metrics")
+    return record["type"] == "state" and record.get("state") == "stalled"
+
+
+def _time_of(record: Record) -> float:
+    if not is_number(record.get("t")):
+        raise NeuroError(
+            "no-time",
+            f"a {record['type']!r} record has no 't', which --for and --cooldown keep time by",
+            "Give each record its time in seconds.",
+        )
+    return float(record["t"])

@@ -1,0 +1,77 @@
+"""Windows over a stream that fall on the same samples however it was chunked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from neurocli.records.samples import Array, to_array
+from neurocli.records.types import Record, stamp_of
+
+_JUMP_SECONDS = 0.25  # another program's timestamps may jitter this much without being a gap
+
+
+class Position:
+    """Follows where a stream's chunks lie, and notices a break that no `gap` announced."""
+
+    def __init__(self, rate: float) -> None:
+        self.rate = rate
+        self.next_n = 0
+        self._anchor: tuple[float, int] | None = None
+
+    def advance(self, chunk: Record, count: int) -> bool:
+        """Moves past `chunk`. Returns False if it does not follow on from the one before."""
+        n = chunk.get("n", self.next_n)
+        slip = abs(chunk["t"] - self.time_of(n)) if self._anchor else 0.0
+        follows = self._anchor is None or (n == self.next_n and slip < max(_JUMP_SECONDS, 2 / self.rate))
+        # Counting from an old anchor gives times that do not depend on how `t` was rounded.
+        if self._anchor is None or slip > 2e-6:
+            self._anchor = chunk["t"], n
+        self.next_n = n + count
+        return follows
+
+    def time_of(self, n: int) -> float:
+        t, anchor_n = self._anchor or (0.0, 0)
+        return t + (n - anchor_n) / self.rate
+
+
+@dataclass
+class Window:
+    samples: Array
+    stamp: dict[str, Any]
+    """Of the newest sample."""
+    bad: dict[str, str]
+    """Channels that an earlier stage flagged somewhere within the window."""
+
+
+class Windower:
+    def __init__(self, info: Record, length: int, hop: int) -> None:
+        self._channels = len(info["channels"])
+        self._length, self._hop = length, hop
+        self._position = Position(info["rate"])
+        self.reset()
+
+    def reset(self) -> None:
+        self._parts: list[Array] = []
+        self._until_next = self._length
+        self._bad: dict[str, tuple[int, str]] = {}
+
+    def feed(self, chunk: Record) -> Iterator[Window]:
+        samples = to_array(chunk["data"], self._channels)
+        if not self._position.advance(chunk, samples.shape[1]):
+            self.reset()
+        next_n = self._position.next_n
+        self._bad.update({name: (next_n, why) for name, why in chunk.get("bad", {}).items()})
+        self._parts.append(samples)
+        self._until_next -= samples.shape[1]
+        if self._until_next > 0:
+            return
+        held = np.concatenate(self._parts, axis=1)
+        self._parts = [held[:, -self._length :]]
+        while self._until_next <= 0:
+            stop, stop_n = held.shape[1] + self._until_next, next_n + self._until_next
+            self._until_next += self._hop
+            stamp = {**stamp_of(chunk), "t": self._position.time_of(stop_n - 1), "n": stop_n - 1}
+            bad = {name: why for name, (end, why) in self._bad.items() if end > stop_n - self._length}
+            yield Window(np.ascontiguousarray(held[:, stop - self._length : stop]), stamp, bad)

@@ -1,0 +1,1 @@
+"""The stimulation gate and its targets."""

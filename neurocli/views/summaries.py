@@ -1,0 +1,125 @@
+"""Records that describe something whole: a session, a file, the daemon."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from neurocli.records.durations import format_duration
+from neurocli.records.types import Record, is_number
+from neurocli.views.text import BAND_STYLES, STATE_STYLES, bar, date, fact_table, plain, size, stream_summary
+
+
+def _status(status: Record) -> RenderableType:
+    state = status["state"]
+    kind = "live" if status.get("live") else "simulated" if status.get("simulated") else "replayed"
+    headline = plain(f"● {state}", STATE_STYLES.get(state, "dim"))
+    if status.get("reason"):
+        headline.append(plain(f": {status['reason']}"))
+    rows: list[tuple[str, Any]] = [(status["session"], headline)]
+    if "streams" in status:
+        rows.append(
+            ("source", f"{status['source']} ({kind}), for {format_duration(time.time() - status['started'])}")
+        )
+        rows += [(name, stream_summary(info)) for name, info in status["streams"].items()]
+    ratio = status.get("throughput_ratio")
+    rows += [
+        ("subject", status.get("subject")),
+        ("player", _player(status["player"]) if status.get("player") and kind == "replayed" else None),
+        ("throughput", f"{ratio:.0%} of the expected samples" if ratio else None),
+        *_bands(status.get("metrics")),
+        ("recording", recorded_text(status["recording"]) if status.get("recording") else None),
+        *(("warning", plain(text, "yellow")) for text in status.get("warnings", ())),
+        ("last error", plain(status["last_error"], "red") if status.get("last_error") else None),
+    ]
+    return fact_table(rows)
+
+
+def _player(player: Record) -> str:
+    of = f" of {format_duration(player['duration'])}" if player["duration"] else ""
+    speed = f"{player['speed']:g}×" if player["speed"] else "full speed"
+    return f"at {format_duration(player['position'])}{of}, {speed}{', looping' if player['loop'] else ''}"
+
+
+def _bands(metrics: Record | None) -> Iterable[tuple[str, Any]]:
+    if not metrics:
+        return
+    for band, style in BAND_STYLES.items():
+        if is_number(share := metrics.get(band)):
+            yield band, Text.assemble(bar(share, 30, style), f" {share:.2f}")
+    if bad := metrics.get("bad"):
+        yield "left out", plain(", ".join(f"{name} ({why})" for name, why in bad.items()), "red")
+
+
+def recorded_text(recorded: Record) -> Text:
+    facts = [format_duration(recorded["duration"]), f"{recorded['labels']} label(s)"]
+    facts += [f"{recorded['gaps']} gap(s)"] if recorded["gaps"] else []
+    facts += [size(recorded["bytes"])] if "bytes" in recorded else []
+    return Text.assemble(plain(recorded["path"], "bold"), f" ({', '.join(facts)})")
+
+
+def _recorded(recorded: Record) -> RenderableType:
+    return Text.assemble("Recording to " if recorded["active"] else "Saved ", recorded_text(recorded))
+
+
+def _recording(file: Record) -> RenderableType:
+    rows: list[tuple[str, Any]] = [("file", plain(file["path"], "bold")), ("format", file["format"])]
+    rows += [("start", date(file["start"])), ("duration", format_duration(file["duration"]))]
+    rows += [(name, f"{stream_summary(s)} ({s['samples']:,} samples)") for name, s in file["streams"].items()]
+    rows += [("labels", file["labels"]), ("gaps", file["gaps"])]
+    return fact_table([*rows, *(("warning", plain(text, "yellow")) for text in file["warnings"])])
+
+
+def _daemon(daemon: Record) -> RenderableType:
+    if not daemon["running"]:
+        return Text("The daemon has stopped." if daemon["pid"] else "The daemon is not running.")
+    return fact_table(
+        [
+            ("daemon", f"pid {daemon['pid']}, neuro {daemon['version']}, since {date(daemon['started'])}"),
+            ("sessions", ", ".join(daemon["sessions"]) or "none"),
+            ("recording", ", ".join(daemon["recording"]) or None),
+            ("socket", daemon["socket"]),
+            ("log", daemon["log"]),
+        ]
+    )
+
+
+def _published(counts: Record) -> RenderableType:
+    return plain(
+        f"Published {counts['published']} record(s) via {counts['via']}; dropped {counts['dropped']}."
+    )
+
+
+SUMMARIES: dict[str, Callable[[Record], RenderableType]] = {
+    "status": _status,
+    "recorded": _recorded,
+    "recording": _recording,
+    "daemon": _daemon,
+    "published": _published,
+}
+
+
+def column_table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> Table:
+    table = Table(*headings, box=None, header_style="dim", pad_edge=False)
+    for row in rows:
+        table.add_row(
+            *(cell if isinstance(cell, Text) else plain("" if cell is None else cell) for cell in row)
+        )
+    return table
+
+
+def device_table(devices: Iterable[Record]) -> Table:
+    takes = {"serial_port": ":PORT", "ip_address": ":ADDRESS", "file": ":FILE"}
+    rows = [
+        (
+            device["name"] + takes.get(device["option"], ""),
+            device["id"],
+            f"{len(device['channels'])} × {device['rate']} Hz" if device["channels"] else None,
+            " ".join(device["channels"][:4]) + (" …" if len(device["channels"]) > 4 else ""),
+        )
+        for device in devices
+    ]
+    return column_table(("neuro start …", "id", "EEG", "channels"), rows)

@@ -1,0 +1,53 @@
+"""Draws any run of records for a person."""
+
+import contextlib
+from typing import TYPE_CHECKING
+
+from rich.console import Console, RenderableType
+
+from neurocli.records.types import SAMPLE_TYPES, Record
+from neurocli.views.lines import header_line, record_line
+from neurocli.views.summaries import SUMMARIES
+
+if TYPE_CHECKING:
+    from neurocli.views.traces import Traces
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self.console = _Console(highlight=False, markup=False, emoji=False)
+        self._header: Record = {"streams": {}}
+        self._traces: Traces | None = None
+
+    def show(self, record: Record) -> None:
+        kind = record["type"]
+        if kind == "header":
+            self.finish()
+            self._header, self._traces = record, None
+            self._line(header_line(record))
+        elif kind in SAMPLE_TYPES:
+            from neurocli.views.traces import Traces
+
+            self._traces = self._traces or Traces(self._header, self.console.width)
+            self._line(self._traces.add(record))
+        elif not self._summary(record):
+            self._line(record_line(record))
+
+    def finish(self) -> None:
+        if self._traces:
+            self._line(self._traces.flush())
+
+    def _summary(self, record: Record) -> bool:
+        with contextlib.suppress(KeyError, TypeError):  # another program's record may share the name
+            self.console.print(SUMMARIES[record["type"]](record))
+            return True
+        return False
+
+    def _line(self, line: RenderableType | None) -> None:
+        if line is not None:
+            self.console.print(line, soft_wrap=True)

@@ -1,0 +1,81 @@
+"""Small pieces of readable output. Whatever came from a user or a file goes through `plain`."""
+
+import time
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from neurocli.errors import printable
+from neurocli.records.types import Record, is_number
+
+BAND_STYLES = {"delta": "blue", "theta": "cyan", "alpha": "green", "beta": "yellow", "gamma": "magenta"}
+BAND_LETTERS = dict(zip(BAND_STYLES, "δθαβγ", strict=True))
+STATE_STYLES = {"streaming": "green", "connecting": "yellow", "paused": "yellow", "stalled": "red"}
+_BLOCKS = "▁▂▃▄▅▆▇█"
+_EARLIEST_DATE = 1e8  # smaller times count from the start of a file that has no date
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Text that is neither Rich markup nor terminal control."""
+    return Text(printable(value), style)
+
+
+def clock(t: Any) -> str:
+    if not is_number(t):
+        return " " * 10
+    if _EARLIEST_DATE < t < 1e11:
+        return time.strftime("%H:%M:%S", time.localtime(t)) + f".{int(t % 1 * 10)}"
+    return f"{t:9.2f}s"
+
+
+def date(t: float) -> str:
+    return (
+        time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(t)) if _EARLIEST_DATE < t < 1e11 else "not stated"
+    )
+
+
+def number(value: Any) -> str:
+    if value is None:
+        return "–"
+    return f"{value:.3g}" if isinstance(value, float) and abs(value) < 1000 else printable(_whole(value))
+
+
+def _whole(value: Any) -> Any:
+    return round(value) if isinstance(value, float) and is_number(value) else value
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} GB"
+
+
+def bar(share: float, width: int, style: str) -> Text:
+    filled = round(max(0.0, min(1.0, share)) * width)
+    return Text.assemble(("█" * filled, style), ("·" * (width - filled), "dim"))
+
+
+def sparkline(values: list[float], low: float, high: float) -> str:
+    span = high - low or 1.0
+    return "".join(
+        _BLOCKS[max(0, min(7, int((v - low) / span * 8)))] if is_number(v) else " " for v in values
+    )
+
+
+def stream_summary(info: Record) -> str:
+    names = info["channels"]
+    listed = " ".join(names[:8]) + (" …" if len(names) > 8 else "")
+    return f"{len(names)} × {info['rate']:g} Hz, {info.get('unit', 'uV')}: {listed}"
+
+
+def fact_table(rows: list[tuple[str, Any]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, value in rows:
+        if value is not None:
+            table.add_row(plain(name), value if isinstance(value, Text | Table) else plain(value))
+    return table
