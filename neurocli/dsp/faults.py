@@ -1,5 +1,6 @@
 """Channels that carry no signal: flat, railed, or with samples missing."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,29 +20,38 @@ MISSING = "samples missing"
 
 def channel_faults(x: Array, limits: Sequence[float] | float | None) -> dict[int, str]:
     """Why each unusable row of `x` (channels × samples, µV) is so. `limits` is the device's range."""
-    low, high = x.min(1), x.max(1)
-    span = high - low
-    faults = dict.fromkeys(np.flatnonzero(span < FLAT_SPAN_UV).tolist(), FLAT)
-    wide = np.flatnonzero(span > CLIP_SPAN_UV)
-    if wide.size:
-        faults.update(dict.fromkeys(wide[_clipped(x[wide], low[wide], high[wide])].tolist(), RAILED))
-    if limits:
-        bottom, top = limits if isinstance(limits, Sequence) else (-limits, limits)
-        margin = RAIL_MARGIN * (top - bottom)
-        for row in np.flatnonzero((low <= bottom + margin) | (high >= top - margin)).tolist():
-            at_rail = np.count_nonzero((x[row] <= bottom + margin) | (x[row] >= top - margin))
-            if at_rail >= max(3, RAIL_SHARE * x.shape[1]):
-                faults[row] = RAILED
-    faults.update(dict.fromkeys(np.flatnonzero(np.isnan(span)).tolist(), MISSING))
+    bottom, top = _rails(limits)
+    length = x.shape[1]
+    repeats = x[:, 1:] == x[:, :-1]
+    may_clip = np.count_nonzero(repeats) >= CLIP_SHARE * length  # rarely so, which keeps the loop quick
+    faults = {}
+    for row, (low, high) in enumerate(zip(x.min(1).tolist(), x.max(1).tolist(), strict=True)):
+        if math.isnan(low):
+            faults[row] = MISSING
+        elif (low <= bottom or high >= top) and _at_rail(x[row], bottom, top):
+            faults[row] = RAILED
+        elif high - low < FLAT_SPAN_UV:
+            faults[row] = FLAT
+        elif may_clip and high - low > CLIP_SPAN_UV and _clipped(x[row, 1:][repeats[row]], low, high, length):
+            faults[row] = RAILED
     return faults
 
 
-def _clipped(x: Array, low: Array, high: Array) -> Array:
-    """Rows that dwell on their own extreme value, as an amplifier does at a limit nobody declared."""
-    extreme = (x == low[:, None]) | (x == high[:, None])
-    dwelling = extreme[:, 1:] & (x[:, 1:] == x[:, :-1])
-    clipped: Array = dwelling.sum(1) >= CLIP_SHARE * x.shape[1]
-    return clipped
+def _rails(limits: Sequence[float] | float | None) -> tuple[float, float]:
+    if not limits:
+        return -math.inf, math.inf
+    bottom, top = limits if isinstance(limits, Sequence) else (-limits, limits)
+    margin = RAIL_MARGIN * (top - bottom)
+    return bottom + margin, top - margin
+
+
+def _at_rail(row: Array, bottom: float, top: float) -> bool:
+    return bool(np.count_nonzero((row <= bottom) | (row >= top)) >= max(3, RAIL_SHARE * row.size))
+
+
+def _clipped(repeated: Array, low: float, high: float, length: int) -> bool:
+    """Whether a channel dwells on its own extreme, as an amplifier does at a limit nobody declared."""
+    return bool(np.count_nonzero((repeated == low) | (repeated == high)) >= CLIP_SHARE * length)
 
 
 def amplitude_warning(x: Array) -> str | None:
