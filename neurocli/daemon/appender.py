@@ -53,9 +53,9 @@ class Appender:
     async def close(self) -> None:
         written = self.flush()
         self._closed = True
-        await written
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._sync_and_close)
+        closed = asyncio.get_running_loop().run_in_executor(self._thread, self._sync_and_close)
         self._thread.shutdown(wait=False)
+        await asyncio.gather(written, closed)
         self._after_write(0)
 
     def _after_write(self, size: int) -> None:

@@ -98,8 +98,12 @@ class Listener:
         self.ended = False
 
     def write(self, line: bytes) -> None:
-        """Takes a header or part of the backlog, which is never dropped."""
+        """Takes a line that is never dropped, such as a header."""
         raise NotImplementedError
+
+    def catch_up(self, message: Message) -> None:
+        """Takes a message from the past, which is never dropped either."""
+        self.write(message.encoded(self.selection.packed))
 
     def deliver(self, message: Message) -> None:
         raise NotImplementedError
@@ -154,7 +158,7 @@ class Bus:
         elif last and self.now is not None:
             for message in self._history():
                 if selection.wants(message) and (part := message.between(self.now - last, None)):
-                    listener.write(part.encoded(selection.packed))
+                    listener.catch_up(part)
         if selection.duration == 0:
             self.detach(listener)
 

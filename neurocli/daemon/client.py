@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import time
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from neurocli.errors import NeuroError, NoSessionError
 from neurocli.records.codec import decode, encode
 
 REPLY_SECONDS = 30.0
+_LEAVING_SECONDS = 0.1  # for a daemon that is leaving to give up its socket
 
 
 class DaemonGoneError(NoSessionError):
@@ -122,4 +124,5 @@ def connect_or_spawn() -> Connection:
                 connection.request("hello")
                 return connection
             connection.socket.close()
+            time.sleep(_LEAVING_SECONDS)
     raise DaemonGoneError

@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -116,11 +117,7 @@ class SampleClock:
         if len(self._lows) < 3:
             self._line = min(self._lows, key=lambda point: point[1])
             return
-        hull: list[tuple[float, float]] = []
-        for point in self._lows:
-            while len(hull) > 1 and _gradient(hull[-2], hull[-1]) >= _gradient(hull[-2], point):
-                hull.pop()
-            hull.append(point)
+        hull = _lower_hull(self._lows)
         middle = (hull[0][0] + hull[-1][0]) / 2
         self._line, right = next(edge for edge in pairwise(hull) if edge[1][0] >= middle)
         self._slope = _gradient(self._line, right)
@@ -143,6 +140,18 @@ class SampleClock:
             self._offset += max(-limit, min(limit, change / steps))
             pieces.append(Piece(first, stop, (n + first) / self.rate + self._offset, n + first))
         return pieces
+
+
+def _lower_hull(points: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    hull: list[tuple[float, float]] = []
+    for x, y in points:
+        while len(hull) > 1:
+            (x0, y0), (x1, y1) = hull[-2], hull[-1]
+            if (y1 - y0) * (x - x0) < (y - y0) * (x1 - x0):
+                break
+            hull.pop()
+        hull.append((x, y))
+    return hull
 
 
 def _gradient(a: tuple[float, float], b: tuple[float, float]) -> float:

@@ -7,7 +7,6 @@ from typing import Any
 from neurocli.daemon.appender import Appender
 from neurocli.daemon.bus import Listener, Message, Selection
 from neurocli.errors import NeuroError
-from neurocli.records.codec import decode
 from neurocli.records.files import create_recording_file
 from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES
 
@@ -31,9 +30,9 @@ class Recorder(Listener):
 
     def write(self, line: bytes) -> None:
         self.file.append(line, urgent=not self.file.size and not self.file.unwritten)
-        record = decode(line)
-        if "t" in record:
-            self._count(record["type"], record["t"], record["t"])
+
+    def catch_up(self, message: Message) -> None:
+        self.deliver(message)
 
     def deliver(self, message: Message) -> None:
         self.file.append(message.encoded(self.selection.packed), urgent=message.kind in EVENT_TYPES)

@@ -7,6 +7,7 @@ from typing import Any
 
 from neurocli.daemon.bus import Selection
 from neurocli.daemon.peer import Peer, Reply
+from neurocli.daemon.publishing import could_loop, publish
 from neurocli.daemon.recorder import Recorder
 from neurocli.daemon.registry import Registry
 from neurocli.daemon.session import Session
@@ -91,12 +92,12 @@ class Requests:
         counts = {"published": 0, "dropped": 0}
 
         def take(_: Peer, record: dict[str, Any]) -> Reply:
-            if found.state == "stopped":
-                peer.fail(no_session(session))
-            elif record["type"] == "end":
+            if record["type"] == "end":
                 return {"type": "published", "session": session, "via": via, **counts}
+            if found.state == "stopped" and not could_loop(record):
+                peer.fail(no_session(session))
             else:
-                counts["published" if found.publish(record, via) else "dropped"] += 1
+                counts["published" if publish(found, record, via) else "dropped"] += 1
             return None
 
         peer.handler = take

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import inspect
 import logging
 import os
 import signal
@@ -21,6 +22,19 @@ from neurocli.records.durations import parse_duration
 
 IDLE_SECONDS = 10.0
 _TICK_SECONDS = 0.1
+
+
+def _call(
+    handler: Callable[..., Reply | Awaitable[Reply]], peer: Peer, arguments: dict[str, Any]
+) -> Reply | Awaitable[Reply]:
+    try:
+        return handler(peer, **arguments)
+    except TypeError:
+        try:  # whose fault it is, is asked only now: binding is slow, and pulses pass here
+            inspect.signature(handler).bind(peer, **arguments)
+        except TypeError as error:
+            raise ValueError(error) from None
+        raise
 
 
 class Server:
@@ -44,7 +58,9 @@ class Server:
         logging.info("neuro %s listens as pid %d", __version__, os.getpid())
         on_listening()
         while not self._leave.is_set():
-            await asyncio.sleep(_TICK_SECONDS)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_TICK_SECONDS):
+                    await self._leave.wait()
             try:
                 self._tick()
                 if not self._socket.exists() and not self._leave.is_set():  # a cleaner of /tmp took it
@@ -101,8 +117,7 @@ class Server:
                 f"the running daemon is from neuro {__version__}, which this command cannot talk to",
                 "Its sessions and recordings go on. When they may end, run: neuro daemon stop",
             )
-        reply: Reply | Awaitable[Reply] = handler(peer, **request) if handler else {"type": "hello"}
-        return reply
+        return _call(handler, peer, request) if handler else {"type": "hello"}
 
     def _describe(self) -> Reply:
         sessions = self._registry.sessions

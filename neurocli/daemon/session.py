@@ -20,14 +20,12 @@ from neurocli.daemon.supervisor import Processor
 from neurocli.daemon.timing import Timing
 from neurocli.daemon.wire import END
 from neurocli.errors import NeuroError, NoSessionError
-from neurocli.records import checks
 from neurocli.records.codec import encode
 from neurocli.records.types import SAMPLE_TYPES, Record, is_number
 from neurocli.sources.spec import SourceSpec
 
 CONNECT_SECONDS = 60.0
 STANDARD = "standard"
-_NEVER_PUBLISHED = ("gap", "state", "error", "end")
 
 
 class Session:
@@ -200,27 +198,6 @@ class Session:
         if record["type"] == "metrics" and record.get("via") in (None, STANDARD):
             self.metrics, self.metrics_at = record, steady()
         return record
-
-    def publish(self, record: dict[str, Any], via: str) -> bool:
-        """Posts another program's record, unless that could make a loop. Raises ValueError if it is broken."""
-        kind = record["type"]
-        if kind == "header":
-            checks.check_header(record)
-            header = {**record, "session": self.name, "sid": self.sid, "via": via}
-            if header != self.bus.headers.get(via):
-                self.bus.set_header(header, via)
-        if kind == "header" or kind in _NEVER_PUBLISHED or "seq" in record:
-            return False
-        checks.check_stamp(record)
-        if kind in SAMPLE_TYPES:
-            info = self.bus.headers.get(via, {}).get("streams", {}).get(kind)
-            if info is None:
-                raise ValueError(f"it has {kind} samples, but no header described them")
-            checks.check_chunk(record, len(info["channels"]))
-        if "n" in record and record.get("sid") != self.sid:
-            record["origin"] = record.get("sid") or "file"
-        self.post({**record, "via": via})
-        return True
 
     def lossless(self) -> bool:
         return self.timing.speed is None

@@ -38,7 +38,7 @@ def spawn_daemon() -> None:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         cwd="/",
-        env={**environment, "NEURO_HOME": str(config.home())},
+        env={"OPENBLAS_NUM_THREADS": "1", **environment, "NEURO_HOME": str(config.home())},
         start_new_session=True,
     ).stdout.decode(errors="replace")
     if said.strip():

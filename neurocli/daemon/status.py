@@ -26,7 +26,7 @@ def session_status(session: Session) -> dict[str, Any]:
         "n": timing.index_at(now),
         "live": header["live"],
         "simulated": header.get("simulated", False),
-        "driver": header["driver"],
+        "driver": header.get("driver"),
         "driver_pid": None if session.driver.exited.done() else session.driver.pid,
         "streams": header["streams"],
         "samples": timing.samples,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from neurocli.daemon.bus import Selection
 from neurocli.daemon.child import Child
 from neurocli.daemon.clock import steady
+from neurocli.daemon.publishing import publish
 
 if TYPE_CHECKING:
     from neurocli.daemon.session import Session
@@ -60,7 +61,7 @@ class Processor:
 
     async def _spawn(self, from_start: bool = False) -> None:
         session = self._session
-        child = Child(f"{session.name}/{self.name}", lambda record: session.publish(record, self.name))
+        child = Child(f"{session.name}/{self.name}", lambda record: publish(session, record, self.name))
         await child.spawn(self._command)
         child.reader = session.new_reader(child.stdin, Selection(), farewell=b"")
         child.reader.keeps_session = False

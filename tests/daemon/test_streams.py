@@ -1,0 +1,142 @@
+"""Reading from a session, and putting labels and other records onto it."""
+
+import signal
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from harness import of_type, strict_json, to_jsonl, wait_for
+
+import neurocli
+from neurocli.api.sessions import control_player, daemon_status
+from neurocli.daemon.reader import QUEUE_SECONDS
+
+
+def values(records, kind="aux"):
+    return [value for chunk in of_type(records, kind) for value in chunk["data"][0]]
+
+
+def test_last_for_and_pre_give_exactly_that_many_samples(neuro, ramp, status_when):
+    neurocli.start(ramp(3000), speed=30)
+    status_when(lambda status: status["samples"] > 7000)
+    control_player("speed", value=3)
+    for arguments, count in (
+        (["--last", "1230ms"], 123),
+        (["--for", "770ms"], 77),
+        (["--last", "2s", "--for", "1s"], 300),
+        (["--last", "60s"], 6000),
+    ):
+        got = values(neuro("stream", *arguments).records)
+        assert got == list(range(got[0], got[0] + count)), arguments
+    for length, count in (("510ms", 251), ("0", 200)):
+        saved = neuro("record", "pre.jsonl", "--pre", "2s", "--for", length, "--force").record
+        got = values(neurocli.read(neuro.cwd / "pre.jsonl"))
+        assert got == list(range(int(got[0]), int(got[0]) + count))
+        assert saved["duration"] == pytest.approx(count / 100)
+    packed = of_type(neurocli.subscribe("aux", last=0.5, duration=0.25, packed=True), "aux")
+    assert all(isinstance(chunk["data"], str) for chunk in packed)
+    labels = of_type(neurocli.subscribe("label", last=9999, duration=0), "label")
+    assert [label["t"] for label in labels] == [1001.5]  # events outlast the ring
+
+
+def test_a_stopped_reader_gets_a_gap_and_delays_nobody(neuro, ramp):
+    neurocli.start(ramp(900, channels=8), speed=5, loop=True)
+    slow = neuro.spawn("stream")
+    slow.next("aux")
+    slow.process.send_signal(signal.SIGSTOP)
+    label = neurocli.label("while it slept")
+    control_player("speed", value=100)  # fills the socket's buffers
+    chunks, full_at = [], None
+    for record in neurocli.subscribe("aux"):
+        assert record.get("reason") != "the reader was too slow"
+        if record["type"] == "aux":
+            chunks.append(record)
+            if full_at is None and record["t"] > chunks[0]["t"] + 150:
+                full_at = record["rx"]
+            if full_at and record["rx"] > full_at + QUEUE_SECONDS + 0.5:
+                break
+    assert all(b["n"] == a["n"] + len(a["data"][0]) for a, b in pairwise(chunks))
+    slow.process.send_signal(signal.SIGCONT)
+    gap = slow.next("gap", lambda gap: gap["reason"] == "the reader was too slow")
+    before = of_type(slow.records, "aux")[-1]
+    assert gap["t"] == pytest.approx(before["t"] + len(before["data"][0]) / 100)
+    assert slow.next("aux")["t"] == pytest.approx(gap["t"] + gap["duration"])
+    assert label in slow.records
+
+
+def test_full_speed_waits_for_a_reader_and_loses_nothing(neuro, ramp, status_when):
+    assert neurocli.start(ramp(1000, "eeg", channels=4), speed=None)["state"] == "paused"
+    reader = neurocli.subscribe("eeg", "metrics")
+    next(reader)
+    held = status_when(lambda status: status["samples"] > 0)
+    for _ in range(2):  # each of these lasts until the daemon has written to disk
+        neurocli.label("still held")
+    status_when(lambda status: status["throughput_ratio"] == 0 or status["metrics"])
+    assert held["samples"] <= neurocli.status()["samples"] < 100_000
+    records = list(reader)
+    assert values(records, "eeg") == list(range(100_000))
+    assert not of_type(records, "gap")
+    assert of_type(records, "metrics")[-1]["t"] > 1998
+
+
+def test_the_forms_of_label(neuro, ramp, status_when):
+    neurocli.start(ramp(3000), speed=50)
+    status_when(lambda status: status["samples"] > 1000)
+    now = control_player("pause")["t"]
+    plain = neuro("label", "eyes", "closed; $(x) ☕", "--duration", "5m", "--context", "why").record
+    assert (plain["text"], plain["by"], plain["t"]) == ("eyes closed; $(x) ☕", "user", now)
+    assert (plain["duration"], plain["context"]) == (300, "why")
+    ago = neuro("label", "ago", "--ago", "2s").record
+    assert (ago["t"], ago["n"]) == (pytest.approx(now - 2), plain["n"] - 200)
+    for at in ("1003", "+3s", datetime.fromtimestamp(1003).isoformat()):
+        placed = neuro("label", "at", "--at", at).record
+        assert (placed["t"], placed["n"]) == (1003, 300)
+    assert "before the session began" in neuro("label", "x", "--ago", "9h", status=1).stderr
+    lines = neuro("label", "-", input=b"\xef\xbb\xbfone\r\n\r\n" + b"x" * 10_001 + b"\ncaf\xe9", status=1)
+    assert [label["text"] for label in lines.of("label")] == ["one", "café"]
+    assert "line 3" in lines.stderr
+    with pytest.raises(neurocli.NeuroError, match="a label must have"):
+        neurocli.label(" ")
+    assert Path(neurocli.status()["events"]).read_text().count('"by":"user"') == 7
+
+
+def test_what_is_published_is_seen_by_its_name_and_never_loops(neuro, ramp):
+    neurocli.start(ramp(600))
+    default, named = neurocli.subscribe(), neurocli.subscribe(via="mine")
+    next(default), next(named)
+    header = {"type": "header", "streams": {"aux": {"rate": 10, "channels": ["x"]}}}
+    mine = [header, {"type": "aux", "t": 1000, "data": [[-1, -2]]}, {"type": "label", "text": "door"}]
+    mine += [{"type": "gap", "t": 1000}, {"type": "label", "text": "been round", "seq": 5}]
+    counts = neuro("publish", "--via", "mine", input=to_jsonl(mine)).record
+    assert (counts["published"], counts["dropped"]) == (2, 3)
+    assert values(neuro("stream", "--via", "mine", "--last", "60s").records) == [-1, -2]
+    assert neuro.sh("neuro stream --last 1s | neuro publish").record["published"] == 0
+    with pytest.raises(neurocli.NeuroError, match="no header described"):
+        neurocli.publish([{"type": "eeg", "t": 0, "data": [[1]]}])
+
+    echo = neuro.spawn_sh("neuro stream | neuro publish")
+    wait_for(lambda: neurocli.status()["readers"] == 3)
+    wait_for(lambda: daemon_status()["clients"] == 4, "publish to connect")
+    neurocli.stop()
+    assert echo.finish().status == 0
+    default, named = list(default), list(named)
+    assert values(named) == [-1, -2]
+    assert min(values(default)) >= 0
+    for records in (default, named):
+        assert [label["text"] for label in of_type(records, "label") if "via" in label] == ["door"]
+
+
+def test_the_live_loop_gives_one_pulse_for_each_trigger(neuro):
+    neurocli.start("sim", speed=8)
+    watcher = neuro.spawn("stream", "stim")
+    watcher.next("header")
+    loop = "neuro stream --for 40s | neuro metrics | neuro when 'alpha > 0' --each --cooldown 2s"
+    pulses = neuro.sh(f"{loop} | tee triggers.jsonl | neuro stim send").of("stim")
+    lines = (neuro.cwd / "triggers.jsonl").read_text().splitlines()
+    triggers = of_type(map(strict_json, lines), "trigger")
+    assert len(triggers) >= 5
+    assert [(pulse["n"], pulse["ok"]) for pulse in pulses] == [(trigger["n"], True) for trigger in triggers]
+    neurocli.stop()
+    assert watcher.finish().of("stim") == pulses
+    assert len((neuro.home / "stim.jsonl").read_text().splitlines()) == len(pulses)
