@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,8 @@ def write(
     records: Iterable[Record], path: StrPath = "-", *, packed: bool = False, force: bool = False
 ) -> int:
     """Writes JSON Lines, flushed at each record, to a new file or to stdout. Returns how many."""
+    rest = iter(records)
+    records = chain(list(islice(rest, 1)), rest)  # a source that cannot be opened costs no file
     if path == "-":
         sys.stdout.flush()
     fd = os.dup(1) if path == "-" else create_recording_file(Path(path), force)

@@ -30,6 +30,8 @@ class Sender(Stage):
         self._on_the_bus: deque[tuple[object, object]] = deque(maxlen=4096)
 
     def start(self, header: Record) -> Record:
+        if "when" in header:  # it passes samples on, and with --pass metrics too
+            self._fed_directly = False
         if "sid" in header:
             self._connection = self._connection or client.connect()  # now, so that no pulse waits for it
         return header

@@ -30,7 +30,7 @@ class MneRecording(Recording):
         self._length = int(raw.n_times)
         self.duration = self._length / self._rate
         date = raw.info["meas_date"]
-        self.start = date.timestamp() + raw.first_time if date else 0.0
+        self.start = date.timestamp() + float(raw.first_time) if date else 0.0
         self._picks: dict[str, list[int]] = {}
         for index, (name, kind) in enumerate(zip(raw.ch_names, raw.get_channel_types(), strict=True)):
             stream = _STREAM_OF_TYPE.get(kind, "aux")
@@ -82,7 +82,7 @@ class MneRecording(Recording):
 
     def _labels(self) -> list[Record]:
         notes: Any = self._raw.annotations
-        zero = self.start - self._raw.first_time
+        zero = self.start - float(self._raw.first_time)
         return [
             make_label(zero + float(onset), str(text), "file", float(duration))
             for onset, duration, text in zip(notes.onset, notes.duration, notes.description, strict=True)

@@ -33,6 +33,8 @@ def _check_stream(name: str, info: Any) -> None:
         raise ValueError(f"stream {name!r} has {len(channels)} channels; the limit is {MAX_CHANNELS}")
     if len(set(channels)) < len(channels):
         raise ValueError(f"stream {name!r} names a channel twice")
+    if not isinstance(info.get("unit"), str | None):
+        raise ValueError(f"the 'unit' of stream {name!r} is not text")
     limits = info.get("range")
     pair = isinstance(limits, list) and len(limits) == 2 and all(map(is_number, limits))
     if not (limits is None or pair or is_number(limits)):

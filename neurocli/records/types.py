@@ -110,4 +110,4 @@ def main_stream(streams: Mapping[str, Any]) -> str | None:
 
 
 def is_number(value: object) -> TypeGuard[float]:
-    return type(value) in (int, float) and -1e300 < value < 1e300  # type: ignore[operator]
+    return (type(value) is int or isinstance(value, float)) and -1e300 < value < 1e300

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from neurocli.errors import NeuroError
 from neurocli.formats.recording import Recording
 from neurocli.formats.timeline import interleave
 from neurocli.records.codec import sample_count, samples_before, slice_chunk
-from neurocli.records.types import SAMPLE_TYPES, Record, is_number, main_stream, make_gap
+from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES, Record, is_number, main_stream, make_gap
 
 PACED_CHUNK_SECONDS = 1 / 32
 _OF_THE_OLD_SESSION = ("session", "sid", "seq", "via")
@@ -118,17 +119,21 @@ class Player:
     def _rechunked(self, records: Iterator[Record]) -> Iterator[Record]:
         """Splits long chunks, taking streams that cover the same stretch in turn."""
         together: dict[str, Record] = {}
-        for record in records:
-            kind = record["type"]
-            if kind in together or kind not in SAMPLE_TYPES:
-                yield from self._split(together)
-                together = {}
-            if kind in SAMPLE_TYPES:
-                together[kind] = record
-                continue
-            if kind == "header":
-                self.header = {**_detached(record), "live": False}
-            yield record
+        try:
+            for record in records:
+                kind = record["type"]
+                if kind in together or kind not in SAMPLE_TYPES:
+                    yield from self._split(together)
+                    together = {}
+                if kind in SAMPLE_TYPES:
+                    together[kind] = record
+                    continue
+                if kind == "header":
+                    self.header = {**_detached(record), "live": False}
+                yield record
+        except NeuroError:
+            yield from self._split(together)  # what came before the damage is good
+            raise
         yield from self._split(together)
 
     def _split(self, chunks: dict[str, Record]) -> Iterator[Record]:
@@ -145,6 +150,12 @@ class Player:
         info = self.header["streams"][chunk["type"]]
         return float(sample_count(chunk["data"], len(info["channels"])) / info["rate"])
 
+    def _sets_the_pace(self, kind: str) -> bool:
+        """Samples do, and an event goes where it lies among them. Saved metrics come without any."""
+        if kind in SAMPLE_TYPES or not self.header["streams"]:
+            return True
+        return not self._next and kind not in EVENT_TYPES
+
     def _hold_until_due(self, record: Record) -> None:
         """Deadlines are absolute, so lateness never adds up."""
         kind, due = record["type"], record.get("t")
@@ -152,8 +163,8 @@ class Player:
             due += self._seconds(record) - 1 / self.header["streams"][kind]["rate"]
         elif kind == "gap":
             self._pace_from = None  # nobody wants to sit through a hole
-        if kind not in SAMPLE_TYPES and self.header["streams"]:
-            due = None  # samples set the pace; an event goes where it lies among them
+        if not self._sets_the_pace(kind):
+            due = None
         while not self.seeking:
             if self.paused:
                 self._wait(math.inf)
@@ -183,7 +194,7 @@ class Player:
             return out
         out["t"] += self._shift
         if kind not in SAMPLE_TYPES:
-            if not self.header["streams"]:
+            if self._sets_the_pace(kind):
                 self._advance(out["t"])
             return self._with_index(out) if self._jumped or "n" not in out else {**out, "rx": time.time()}
         info = self.header["streams"][kind]

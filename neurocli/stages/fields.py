@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from neurocli.errors import UsageError, nearest, suggest
-from neurocli.records.types import SAMPLE_TYPES, Record
+from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES, Record
 from neurocli.stages.expression import Field
 
 ABSENT: Any = object()
@@ -60,7 +60,8 @@ class FieldCheck:
             self._learn(record)
         if kind == "metrics" and self._guess(self._unseen[0]):
             raise self._error()
-        if (kind == "metrics" or kind in SAMPLE_TYPES) and isinstance(t := record.get("t"), int | float):
+        steady = kind == "metrics" or not (kind in EVENT_TYPES or self._metrics_announced)
+        if steady and isinstance(t := record.get("t"), int | float):
             self._first_t = t if self._first_t is None else self._first_t
             if t - self._first_t > _PATIENCE_SECONDS:
                 raise self._error()
@@ -70,7 +71,7 @@ class FieldCheck:
             raise self._error()
 
     def _learn(self, record: Record) -> None:
-        if record["type"] not in ("label", "gap", "state", "stim"):
+        if record["type"] not in EVENT_TYPES:
             self._names |= {key: None for key in record if key not in STAMP_FIELDS}
         if isinstance(channels := record.get("channels"), dict):
             self._channels |= dict.fromkeys(channels)
@@ -78,6 +79,8 @@ class FieldCheck:
                 self._channel_names |= dict.fromkeys(values if isinstance(values, dict) else ())
 
     def _misspelt_part(self, field: Field) -> tuple[str, list[str], str]:
+        if field[0] == "channels" and len(field) > 2:
+            field = field[1:]
         if len(field) == 1 or not self._channels:
             return field[0], list(self._names), "Fields"
         if _channel_named(field[0], self._channels) in self._channels:

@@ -68,6 +68,8 @@ class Hook:
                 ).returncode
             except OSError as error:
                 status = error.strerror
+            except (NeuroError, ValueError) as error:  # text that JSON or the environment cannot carry
+                status = error
             if status:
                 self._failures += 1
                 warn(f"the --exec command failed (status {status})")

@@ -48,13 +48,14 @@ class When(Stage):
     def _reset(self) -> None:
         self._since: float | None = None
         self._open = self._spent = self._known = False
+        self._lasting = False  # whether it holds on values that last, so that no moment is needed
         self._metrics: Record = {}
 
     def start(self, header: Record) -> Record:
         self._reset()
         self._fired_at = None
         self._check.start(header)
-        return header
+        return {**header, "when": self._condition.text}
 
     def consumes(self, record: Record) -> bool:
         return record["type"] in ("metrics", "trigger")
@@ -101,15 +102,21 @@ class When(Stage):
 
         rule = self._rule
         holds = self._condition.holds(lookup)
+        released = bool(self._until and self._until.holds(lookup))
+        moment = record["type"] in _MOMENTS
+        if not moment:
+            self._lasting = bool(holds)
+        elif self._lasting and not released and not (rule.each and holds):
+            return
         self._known = holds is not None
-        self._follow_episode(record, holds, bool(self._until and self._until.holds(lookup)))
+        self._follow_episode(record, holds, released)
         if not rule.gate and self._open and holds and (rule.each or not self._spent) and self._cooled(record):
             self._spent = True
             trigger = {"type": "trigger", **stamp_of(record), "why": self._condition.text}
             trigger["values"] = {".".join(field): lookup(field) for field in self._condition.fields}
             trigger |= {key: record[key] for key in ("origin",) if key in record}
             yield self._fire(trigger, record)
-        if record["type"] in _MOMENTS and not (rule.until or rule.gate or rule.hold):
+        if moment and not (self._lasting or rule.until or rule.gate or rule.hold):
             self._open = self._spent = False
 
     def _follow_episode(self, record: Record, holds: bool | None, released: bool) -> None:

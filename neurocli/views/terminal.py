@@ -43,7 +43,8 @@ class Terminal:
             self._line(self._traces.flush())
 
     def _summary(self, record: Record) -> bool:
-        with contextlib.suppress(KeyError, TypeError):  # another program's record may share the name
+        # Another program's record may share the name.
+        with contextlib.suppress(KeyError, TypeError, AttributeError, ValueError):
             self.console.print(SUMMARIES[record["type"]](record))
             return True
         return False

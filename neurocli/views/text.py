@@ -38,7 +38,7 @@ def date(t: float) -> str:
 def number(value: Any) -> str:
     if value is None:
         return "–"
-    return f"{value:.3g}" if isinstance(value, float) and abs(value) < 1000 else printable(_whole(value))
+    return f"{value:.3g}" if isinstance(value, float) and abs(value) < 999.5 else printable(_whole(value))
 
 
 def _whole(value: Any) -> Any:
@@ -47,7 +47,7 @@ def _whole(value: Any) -> Any:
 
 def size(count: float) -> str:
     for unit in ("B", "kB", "MB"):
-        if count < 1000:
+        if count < 999.5:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:.3g} GB"
