@@ -68,6 +68,8 @@ class RecordReader:
             self._channels = {name: len(info["channels"]) for name, info in record["streams"].items()}
         if kind not in _STAMPED:
             return
+        if type(n := record.get("n")) is float and n.is_integer():
+            record["n"] = int(n)  # as pandas and R write it
         checks.check_stamp(record)
         if kind not in SAMPLE_TYPES:
             return

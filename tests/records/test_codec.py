@@ -84,6 +84,11 @@ def test_nan_reads_as_null():
     assert read(HEADER + CHUNK.replace(b"2", b"NaN"))[1]["data"][0] == [1, None]
 
 
+def test_an_index_written_with_a_point_is_still_whole():
+    index = read(HEADER + CHUNK.replace(b'"t":0', b'"t":0,"n":4.0'))[1]["n"]
+    assert (index, type(index)) == (4, int)
+
+
 def test_durations():
     assert [parse_duration(text) for text in ("2", "250ms", "10m", "1h30m")] == [2, 0.25, 600, 5400]
     for text in ("", "-1", "nan", "inf", "2 parsecs"):
