@@ -66,7 +66,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def resume_writing(self) -> None:
         if self.reader:
-            self.reader.resume()
+            self.reader.resume_soon()
 
     def process_exited(self) -> None:
         self.kill()  # what it left behind would hold the pipes open

@@ -54,7 +54,7 @@ class Peer(asyncio.Protocol):
     def resume_writing(self) -> None:
         self._congested = False
         if self.reader:
-            self.reader.resume()
+            self.reader.resume_soon()
         self._work()
 
     def data_received(self, data: bytes) -> None:

@@ -44,6 +44,10 @@ class Reader(Listener):
     def pause(self) -> None:
         self.congested = True
 
+    def resume_soon(self) -> None:
+        """Not from within `resume_writing`: a pipe closed there throws away what was just written to it."""
+        asyncio.get_running_loop().call_soon(self.resume)
+
     def resume(self) -> None:
         self.congested = False
         self._shed()

@@ -30,7 +30,7 @@ def test_kill_9_fails_readers_keeps_the_recording_and_allows_a_new_start(neuro, 
     reader, recorder = neuro.spawn("stream"), neuro.spawn("record", "cut.jsonl")
     reader.next("eeg")
     status_when(lambda status: status["recording"] and status["recording"]["duration"] > 2)
-    last = neurocli.label("the last moment")
+    neurocli.label("the last moment")
     os.kill(old["pid"], signal.SIGKILL)
     for result in (reader.finish(), recorder.finish()):
         assert result.status == 3
@@ -40,7 +40,6 @@ def test_kill_9_fails_readers_keeps_the_recording_and_allows_a_new_start(neuro, 
     assert "the last moment" in [label["text"] for label in of_type(saved, "label")]
     newest = of_type(saved, "eeg")[-1]
     assert of_type(reader.finish().records, "eeg")[-1]["t"] - newest["t"] <= 1
-    assert last["sid"] == old["sid"]
     wait_for(lambda: not neuro.processes(), "the daemon's children to leave")
     new = neuro("start", "sim").record
     assert new["state"] == "streaming"

@@ -14,7 +14,7 @@ from neurocli.daemon.reader import QUEUE_SECONDS
 
 
 def values(records, kind="aux"):
-    return [value for chunk in of_type(records, kind) for value in chunk["data"][0]]
+    return [int(value) for chunk in of_type(records, kind) for value in chunk["data"][0]]
 
 
 def test_last_for_and_pre_give_exactly_that_many_samples(neuro, ramp, status_when):
@@ -32,7 +32,7 @@ def test_last_for_and_pre_give_exactly_that_many_samples(neuro, ramp, status_whe
     for length, count in (("510ms", 251), ("0", 200)):
         saved = neuro("record", "pre.jsonl", "--pre", "2s", "--for", length, "--force").record
         got = values(neurocli.read(neuro.cwd / "pre.jsonl"))
-        assert got == list(range(int(got[0]), int(got[0]) + count))
+        assert got == list(range(got[0], got[0] + count))
         assert saved["duration"] == pytest.approx(count / 100)
     packed = of_type(neurocli.subscribe("aux", last=0.5, duration=0.25, packed=True), "aux")
     assert all(isinstance(chunk["data"], str) for chunk in packed)
@@ -69,15 +69,12 @@ def test_full_speed_waits_for_a_reader_and_loses_nothing(neuro, ramp, status_whe
     assert neurocli.start(ramp(1000, "eeg", channels=4), speed=None)["state"] == "paused"
     reader = neurocli.subscribe("eeg", "metrics")
     next(reader)
-    held = status_when(lambda status: status["samples"] > 0)
-    for _ in range(2):  # each of these lasts until the daemon has written to disk
-        neurocli.label("still held")
-    status_when(lambda status: status["throughput_ratio"] == 0 or status["metrics"])
-    assert held["samples"] <= neurocli.status()["samples"] < 100_000
+    held = status_when(lambda status: status["metrics"] and status["metrics"]["n"] == status["samples"] - 1)
+    assert held["samples"] < 100_000  # the pipeline has caught up, so only this reader holds the file
     records = list(reader)
     assert values(records, "eeg") == list(range(100_000))
     assert not of_type(records, "gap")
-    assert of_type(records, "metrics")[-1]["t"] > 1998
+    assert of_type(records, "metrics")[-1]["n"] == 99_999
 
 
 def test_the_forms_of_label(neuro, ramp, status_when):

@@ -1,6 +1,8 @@
-from typing import Annotated
+import re
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from neurocli.api.sessions import control_player
 from neurocli.cli import options as opt
@@ -8,6 +10,7 @@ from neurocli.cli.output import Output
 from neurocli.sources.spec import parse_speed
 
 app = opt.new_app("Control a session that plays a file or the simulator.")
+_MINUS = "−"
 
 
 @app.command()
@@ -30,7 +33,14 @@ def resume(session: opt.Session = None, json: opt.Json = False, text: opt.Text =
     Output(json, text).emit(control_player("resume", session))
 
 
-@app.command(context_settings={"ignore_unknown_options": True})  # so that -10s is a position
+class _TakesNegative(TyperCommand):
+    """Reads -10s as a position, which would otherwise be the options -1, -0 and -s."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [re.sub(r"^-(?=[0-9.])", _MINUS, arg) for arg in args])
+
+
+@app.command(cls=_TakesNegative)
 def seek(
     position: Annotated[
         str, typer.Argument(metavar="POSITION", help="From the start, or +D or -D from here.")
@@ -45,9 +55,9 @@ def seek(
       neuro player seek 30s
       neuro player seek -10s
     """
-    relative = position.startswith(("+", "-"))
+    relative = position.startswith(("+", _MINUS))
     distance = opt.seconds(position[relative:]) or 0.0
-    value = -distance if position.startswith("-") else distance
+    value = -distance if position.startswith(_MINUS) else distance
     Output(json, text).emit(control_player("seek", session, value, relative))
 
 
