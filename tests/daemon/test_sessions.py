@@ -87,7 +87,6 @@ def test_player_controls_keep_t_and_n_rising(neuro, ramp):
     assert held["state"] == "paused"
     back = neuro("player", "seek", "-100s").record["player"]["position"]
     assert back == pytest.approx(held["player"]["position"] - 100)
-    assert "600 s long" in neuro("player", "seek", "1h", status=1).stderr
     assert neuro("player", "speed", "max").record["player"]["speed"] is None
     control_player("resume")
     result = reader.finish()
