@@ -99,5 +99,5 @@ def stop_daemon() -> Record:
         last = connection.request("daemon_stop")
         with contextlib.suppress(client.DaemonGoneError):
             connection.receive(client.REPLY_SECONDS)
-        return {**last, "running": False}
+        return {**last, "running": False, "sessions": [], "recording": []}
     return daemon_status()

@@ -31,6 +31,12 @@ def stdin_has_data() -> bool:
     return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
 
 
+def marked_if_saved(record: Record) -> Record:
+    """A session's trigger or gesture that comes out of a file is an old one, and must not act again."""
+    is_old = record["type"] in ("trigger", "gesture") and "sid" in record
+    return {**record, "replayed": True} if is_old else record
+
+
 class StdinRecords:
     """The records on stdin. Having none at all is an error."""
 
@@ -39,7 +45,8 @@ class StdinRecords:
 
     def __iter__(self) -> Iterator[Record]:
         if stdin_has_data():
-            yield from self.reader
+            is_file = stat.S_ISREG(os.fstat(0).st_mode)
+            yield from map(marked_if_saved, self.reader) if is_file else self.reader
         if not self.reader.count:
             raise NeuroError(
                 "empty-input",

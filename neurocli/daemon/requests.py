@@ -206,7 +206,7 @@ def _label_time(session: Session, at: float | None, ago: float, offset: float | 
         raise NeuroError(
             "bad-time",
             f"the label would fall {side}",
-            f"The session's data clock runs from {began:.3f} to {now:.3f} so far.",
+            f"The session's data clock runs from {began:.3f} to {now:.3f}. Count from its start with --at +5s.",
         )
     return t
 

@@ -1,19 +1,21 @@
 """Our own recordings: the JSON Lines of a pipe, saved."""
 
+import os
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from neurocli.errors import NeuroError
 from neurocli.formats.recording import Recording
-from neurocli.records.codec import sample_count
+from neurocli.records.codec import decode, sample_count
 from neurocli.records.reader import BadRecordError, RecordReader
 from neurocli.records.samples import to_array
 from neurocli.records.types import SAMPLE_TYPES, Record, is_number, make_header
 
 _LOOKAHEAD = 200  # records searched for the first samples, which mark the start
+_TAIL_BYTES = 1 << 20
 
 
 class JsonlRecording(Recording):
@@ -29,6 +31,20 @@ class JsonlRecording(Recording):
         times = [r["t"] for r in opening if r["type"] in SAMPLE_TYPES]
         times = times or [r["t"] for r in opening if is_number(r.get("t"))]
         self.start = min(times, default=0.0)
+        self.duration = self._duration_from_tail()
+
+    def _duration_from_tail(self) -> float | None:
+        streams = self.header["streams"]
+        with self._path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            lines = file.read().splitlines()[-_LOOKAHEAD:]
+        ends = []
+        for line in lines:
+            with suppress(ValueError, LookupError, TypeError):  # torn, or not samples
+                chunk = decode(line)
+                info = streams[chunk["type"]]
+                ends.append(chunk["t"] + sample_count(chunk["data"], len(info["channels"])) / info["rate"])
+        return max(ends) - self.start if ends and max(ends) > self.start else None
 
     def _opening(self) -> list[Record]:
         opening: list[Record] = []

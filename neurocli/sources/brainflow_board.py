@@ -10,6 +10,7 @@ from neurocli.formats.channels import normalise
 from neurocli.records.samples import Array
 from neurocli.records.types import Chunk, Record, make_header, make_stream
 from neurocli.sources import boards, ports
+from neurocli.sources.board_buffer import BoardBuffer
 from neurocli.sources.polling import PollSchedule
 from neurocli.sources.spec import SourceSpec
 
@@ -64,13 +65,16 @@ class BrainFlowBoard:
     def records(self, wait: Callable[[float], bool]) -> Iterator[Record]:
         schedule = PollSchedule(self._rows["sampling_rate"])
         n = 0
+        buffer = BoardBuffer(self._board, self._rows["num_rows"])
         while True:
-            with self._explained():
-                data = self._board.get_board_data()
-            if data.shape[1]:
+            try:
+                data = buffer.drain()
+            except self._shim.BrainFlowError as error:
+                raise self._explain(error) from error
+            if data is not None:
                 rx = self._arrival(data)
                 schedule.delivered(rx)
-                yield Chunk(type=self._stream, n=n, rx=rx, data=data[self._picks])
+                yield Chunk(type=self._stream, n=n, rx=rx, data=data.take(self._picks, 0).tolist())
                 n += data.shape[1]
             wait(schedule.pause(time.time()))
 

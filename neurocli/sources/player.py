@@ -190,6 +190,8 @@ class Player:
         kind = out["type"]
         if kind in ("trigger", "gesture"):
             out["replayed"] = True
+        elif kind == "stim":
+            out.pop("latency_ms", None)  # it went with the old `rx`
         if not is_number(out.get("t")):
             return out
         out["t"] += self._shift

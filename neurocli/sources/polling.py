@@ -2,7 +2,7 @@
 
 from collections import deque
 
-_SHORTEST, _LONGEST, _LONGEST_NAP = 0.0002, 0.004, 0.02
+_SHORTEST, _LONGEST, _LONGEST_NAP = 0.0001, 0.004, 0.02
 
 
 class PollSchedule:
@@ -18,7 +18,7 @@ class PollSchedule:
             self._intervals.append(at - self._newest)
         self._newest = at
         usual = sorted(self._intervals)[len(self._intervals) // 2]
-        self._due = at + min(usual, _LONGEST_NAP) + _SHORTEST / 2
+        self._due = at + min(usual, _LONGEST_NAP)
 
     def pause(self, now: float) -> float:
         if now < self._due:

@@ -35,7 +35,7 @@ def run_stage(stage: Stage, records: Iterable[Record], pass_all: bool = False) -
         if kind == "header":
             yield stage.start(record)
             continue
-        if not stage.consumes(record) or (pass_all and kind != "trigger"):
+        if not stage.consumes(record) or (pass_all and kind not in ("trigger", "stim")):
             yield record
         yield from stage.feed(record)
         if stage.done:

@@ -138,8 +138,12 @@ class _Parser:
 
     def _chain(self) -> Node:
         """`0.2 < alpha < 0.6` means both comparisons."""
+        is_text = self._kind == "string"
         left, links = self._sum(), []
         while symbol := self._take(*_ORDERINGS, "==", "!=", "in"):
+            was_text, is_text = is_text, self._kind == "string"
+            if symbol in _ORDERINGS and (was_text or is_text):
+                raise self._error(f"{symbol} compares numbers, not text", "Leave the quotes off the number.")
             right = self._sum()
             links.append(_comparison(symbol, left, right))
             left = right

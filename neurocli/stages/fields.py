@@ -47,7 +47,7 @@ class FieldCheck:
         self._metrics_announced = False
 
     def start(self, header: Record) -> None:
-        self._metrics_announced = "metrics" in header
+        self._metrics_announced = "metrics" in header and "when" not in header
 
     def see(self, record: Record) -> None:
         if not self._unseen:
@@ -99,5 +99,7 @@ class FieldCheck:
         elif choices:
             hint = suggest(word, choices, noun) + " (If it only comes later, add --field NAME.)"
         else:
-            hint = "The input has no metrics. Put them first: neuro stream | neuro metrics | neuro when …"
+            hint = "The input has no metrics. Put neuro metrics first, and give any earlier when --pass."
+        if len(field) == 1 and not self._guess(field):
+            hint += f' Text goes in quotes: "{field[0]}".'
         return UsageError("unknown-field", f"no record has a field {'.'.join(field)!r}", hint)

@@ -12,6 +12,7 @@ from neurocli.errors import NeuroError, UsageError, no_session
 from neurocli.records.notices import warn
 
 app = opt.new_app()
+_AUTHORS = ("user", "agent", "protocol", "device")
 
 
 @app.command()
@@ -30,7 +31,9 @@ def label(
     context: Annotated[
         str | None, typer.Option(metavar="TEXT", help="A longer note to keep with it.")
     ] = None,
-    by: Annotated[str, typer.Option(metavar="WHO", help="Who made it: user, agent or protocol.")] = "user",
+    by: Annotated[
+        str, typer.Option(metavar="WHO", help="Who made it: user, agent, protocol or device.")
+    ] = "user",
     session: opt.Session = None,
     json: opt.Json = False,
     text: opt.Text = False,
@@ -45,6 +48,8 @@ def label(
     output = Output(json, text)
     if ago is not None and at is not None:
         raise UsageError("usage", "--ago and --at contradict each other", "Give one of them.")
+    if by not in _AUTHORS:
+        raise UsageError("usage", f"--by cannot be {by!r}", f"Use one of: {', '.join(_AUTHORS)}.")
     details: dict[str, Any] = {"duration": opt.seconds(duration), "context": context, "by": by}
     details |= _moment(at) if at is not None else {"ago": opt.seconds(ago) or 0.0}
     if words != ["-"]:

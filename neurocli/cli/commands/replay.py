@@ -30,7 +30,7 @@ def replay(
 
     Examples:
       neuro replay sim --for 60s > sample.jsonl
-      neuro replay sample.jsonl --speed max | neuro metrics | jq .alpha
+      neuro replay sample.jsonl --speed max | neuro metrics | jq '.alpha // empty'
     """
     output = Output(json, text, packed)
     is_sim = file.partition(":")[0] == "sim"

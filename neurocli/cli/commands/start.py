@@ -7,6 +7,7 @@ from neurocli.cli import options as opt
 from neurocli.cli.output import Output
 from neurocli.config import default_source
 from neurocli.errors import UsageError
+from neurocli.records.durations import format_duration
 from neurocli.records.notices import tell
 from neurocli.sources.spec import parse_speed
 from neurocli.views.progress import progress_bar
@@ -50,7 +51,7 @@ def start(
     def on_retry(reason: str) -> None:
         if reason not in told:
             told.add(reason)
-            tell(f"neuro: {reason}; trying again for up to {wait}")
+            tell(f"neuro: {reason}; trying again for up to {format_duration(opt.seconds(wait) or 0)}")
 
     with progress_bar(f"Connecting to {source}"):
         status = sessions.start(
