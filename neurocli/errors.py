@@ -1,5 +1,6 @@
 """Every failure a user can meet: a cause, what to do about it, and an exit status."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import Any
@@ -80,6 +81,14 @@ def file_error(path: object, error: OSError, doing: str = "read") -> NeuroError:
         PermissionError: ("no-permission", "Check its permissions and those of its folder."),
     }.get(type(error), (f"cannot-{doing}", "Check the path, and that the disk has room."))
     return NeuroError(code, f"cannot {doing} {path}: {(error.strerror or str(error)).lower()}", hint)
+
+
+def missing_extra(extra: str, purpose: str) -> NeuroError:
+    return NeuroError(
+        "missing-extra",
+        f"{purpose} needs the extra {extra!r}",
+        f"In neuro's checkout, run: {sys.executable} -m pip install '.[{extra}]'",
+    )
 
 
 def unexpected(error: BaseException) -> NeuroError:

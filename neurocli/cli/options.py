@@ -35,6 +35,14 @@ def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
     return parsed
 
 
+def reading(
+    rate: str | None, unit: str | None, channels: str | None, member: str | None, board: str | None
+) -> dict[str, str]:
+    """The options for reading a file that were given."""
+    given = {"rate": rate, "unit": unit, "channels": channels, "member": member, "board": board}
+    return {name: value for name, value in given.items() if value is not None}
+
+
 Session = Annotated[
     str | None, typer.Option("--session", "-s", metavar="NAME", help="The session, if not 'default'.")
 ]
@@ -61,6 +69,28 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exi
 File = Annotated[
     str | None,
     typer.Argument(metavar="[FILE]", help="A recording. Without one: stdin if piped, else the session."),
+]
+_FILE_PANEL = "For a file that cannot say"
+Rate = Annotated[
+    str | None, typer.Option(metavar="HZ", help="Its sampling rate.", rich_help_panel=_FILE_PANEL)
+]
+Unit = Annotated[
+    str | None,
+    typer.Option(metavar="U", help="What its EEG is in: uV, mV, V or nV.", rich_help_panel=_FILE_PANEL),
+]
+Channels = Annotated[
+    str | None,
+    typer.Option(metavar="A,B", help="Names for its channels, in order.", rich_help_panel=_FILE_PANEL),
+]
+Member = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Which file of a zip, or stream of an XDF.", rich_help_panel=_FILE_PANEL
+    ),
+]
+Board = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Which BrainFlow board wrote it.", rich_help_panel=_FILE_PANEL),
 ]
 Pass = Annotated[bool, typer.Option("--pass", help="Also pass on the records that this stage consumes.")]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines even to a terminal.")]

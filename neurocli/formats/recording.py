@@ -17,6 +17,8 @@ class Recording(ABC):
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
+        self.measured_rates: dict[str, float] = {}
+        """By stream, from the file's timestamps if it has any. Complete once `records` has been read."""
         self._tell: Warn | None = None
 
     @abstractmethod

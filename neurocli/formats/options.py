@@ -1,0 +1,70 @@
+"""What the user says about a file that cannot say it for itself."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from neurocli.errors import UsageError, suggest
+from neurocli.records.checks import MAX_RATE, MIN_RATE
+
+MICROVOLTS_IN = {"uV": 1.0, "mV": 1e3, "V": 1e6, "nV": 1e-3}
+_UNIT_WORDS = {"microvolt": "uV", "millivolt": "mV", "volt": "V", "nanovolt": "nV"}
+_NAMES = ("rate", "unit", "channels", "member", "board")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    rate: float | None = None
+    unit: str | None = None
+    """What the EEG's numbers are in: a key of `MICROVOLTS_IN`."""
+    channels: tuple[str, ...] | None = None
+    """Names for the EEG's channels, in order."""
+    member: str | None = None
+    """Which file of a zip archive, or which stream of an XDF file."""
+    board: str | None = None
+    """Which BrainFlow board wrote it."""
+
+    @staticmethod
+    def parse(given: Mapping[str, str]) -> "ReadOptions":
+        for key in given.keys() - set(_NAMES):
+            raise UsageError("bad-option", f"a file has no option {key!r}", suggest(key, _NAMES, "Options"))
+        return ReadOptions(
+            _rate(given["rate"]) if "rate" in given else None,
+            _unit(given["unit"]) if "unit" in given else None,
+            _channels(given["channels"]) if "channels" in given else None,
+            given.get("member"),
+            given.get("board"),
+        )
+
+
+def voltage_unit(text: str) -> str | None:
+    """The key of `MICROVOLTS_IN` for any spelling of a unit of voltage; None for anything else."""
+    folded = text.strip().lower().replace("µ", "u").replace("μ", "u").removesuffix("s")
+    return _UNIT_WORDS.get(folded) or next((unit for unit in MICROVOLTS_IN if unit.lower() == folded), None)
+
+
+def _rate(text: str) -> float:
+    try:
+        rate = float(text.lower().removesuffix("hz"))
+    except ValueError:
+        rate = math.nan
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise UsageError("bad-option", f"{text!r} is not a sampling rate", "Give it in Hz, like --rate 256.")
+    return rate
+
+
+def _unit(text: str) -> str:
+    if unit := voltage_unit(text):
+        return unit
+    raise UsageError("bad-option", f"{text!r} is not a unit", f"Use one of: {', '.join(MICROVOLTS_IN)}.")
+
+
+def _channels(text: str) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in text.split(","))
+    if not all(names) or len(set(names)) < len(names):
+        raise UsageError(
+            "bad-option",
+            f"{text!r} has an empty or repeated name",
+            "List them like --channels Fp1,Fp2,O1,O2.",
+        )
+    return names
