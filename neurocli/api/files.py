@@ -21,15 +21,26 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 
 
-def read(path: StrPath = "-") -> Iterator[Record]:
-    """The records of a recording in any format, header first; or those on stdin, for `-`."""
+def read(path: StrPath = "-", **options: Any) -> Iterator[Record]:
+    """The records of a recording in any format, header first; or those on stdin, for `-`.
+
+    `options` are for a file that cannot say: `rate`, `unit`, `channels`, `member` and `board`.
+    """
     if path != "-":
-        yield from replay(SourceSpec("file", str(checked_file(Path(path))), speed=None))
+        yield from replay(SourceSpec("file", str(checked_file(Path(path))), _as_text(options), speed=None))
         return
     for record in RecordReader(sys.stdin.buffer, "stdin", notices.warn, needs_header=False):
         if record["type"] == "error":
             raise NeuroError.from_record(record)
         yield record
+
+
+def _as_text(options: dict[str, Any]) -> dict[str, str]:
+    return {
+        name: ",".join(v) if isinstance(v, list | tuple) else str(v)
+        for name, v in options.items()
+        if v is not None
+    }
 
 
 def write(
@@ -103,11 +114,17 @@ def take_seconds(records: Iterable[Record], duration: float, start: float | None
             return
 
 
-def inspect(path: StrPath, progress: Callable[[float, float | None], None] | None = None) -> dict[str, Any]:
+def inspect(
+    path: StrPath,
+    progress: Callable[[float, float | None], None] | None = None,
+    labels: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
     """The `recording` record of a file. `progress` is told the seconds read, and the total if known."""
     from neurocli.formats.opening import open_recording
+    from neurocli.formats.options import ReadOptions
     from neurocli.formats.summary import summarise
 
-    recording = open_recording(checked_file(Path(path)))
-    summary = summarise(recording, progress and (lambda done: progress(done, recording.duration)))
+    recording = open_recording(checked_file(Path(path)), ReadOptions.parse(_as_text(options)))
+    summary = summarise(recording, progress and (lambda done: progress(done, recording.duration)), labels)
     return {**summary, "path": str(path)}

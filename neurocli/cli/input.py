@@ -4,10 +4,12 @@ import os
 import select
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from neurocli.cli.output import Output
-from neurocli.errors import NeuroError
+from neurocli.errors import NeuroError, UsageError
 from neurocli.records.notices import tell, warn
 from neurocli.records.reader import BadRecordError, RecordReader
 from neurocli.records.types import Record
@@ -55,22 +57,37 @@ class StdinRecords:
             )
 
 
-def run_piped(stage: Stage, output: Output, pass_all: bool = False) -> None:
-    records = StdinRecords(stage.needs_header)
-    try:
+@dataclass(frozen=True)
+class Input:
+    file: str | None = None
+    reading: dict[str, str] = field(default_factory=dict)
+    session: str | None = None
+
+    @contextmanager
+    def open(self, types: Sequence[str] = (), needs_header: bool = True) -> Iterator[Iterable[Record]]:
+        """`types` is what to ask for if it is the session. A record found broken within is named by line."""
+        if self.reading and self.file in (None, "-"):
+            raise UsageError(
+                "usage",
+                f"--{next(iter(self.reading))} describes a file, and none was named",
+                "Name the FILE, or give the option to the command that reads it.",
+            )
+        if self.file == "-" or (self.file is None and stdin_is_piped()):
+            records = StdinRecords(needs_header)
+            try:
+                yield records
+            except BadRecordError as error:
+                raise records.reader.broken(error.reason) from error
+        elif self.file is not None:
+            from neurocli.api.files import read
+
+            yield read(self.file, **self.reading)
+        else:
+            from neurocli.api.streams import subscribe
+
+            yield subscribe(*types, session=self.session)
+
+
+def run(stage: Stage, source: Input, output: Output, pass_all: bool = False) -> None:
+    with source.open(stage.reads, stage.needs_header) as records:
         output.emit_all(run_stage(stage, records, pass_all))
-    except BadRecordError as error:
-        raise records.reader.broken(error.reason) from error
-
-
-def run(stage: Stage, file: str | None, session: str | None, output: Output, pass_all: bool = False) -> None:
-    if file == "-" or (file is None and stdin_is_piped()):
-        run_piped(stage, output, pass_all)
-    elif file is not None:
-        from neurocli.api.files import read
-
-        output.emit_all(run_stage(stage, read(file), pass_all))
-    else:
-        from neurocli.api.streams import subscribe
-
-        output.emit_all(run_stage(stage, subscribe(*stage.reads, session=session), pass_all))

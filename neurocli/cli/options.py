@@ -1,5 +1,7 @@
 """Options that many commands share, spelt and explained once."""
 
+import inspect
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -95,3 +97,21 @@ Board = Annotated[
 Pass = Annotated[bool, typer.Option("--pass", help="Also pass on the records that this stage consumes.")]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines even to a terminal.")]
 Text = Annotated[bool, typer.Option("--text", help="Write the readable form even to a pipe.")]
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options for reading a file. The command gets those that were given as its first argument."""
+    kinds = {"rate": Rate, "unit": Unit, "channels": Channels, "member": Member, "board": Board}
+    own = list(inspect.signature(command).parameters.values())[1:]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in kinds.items()
+    ]
+
+    def with_reading(**given: Any) -> None:
+        command({name: value for name in kinds if (value := given.pop(name)) is not None}, **given)
+
+    with_reading.__name__, with_reading.__doc__ = command.__name__, command.__doc__
+    with_reading.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    with_reading.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+    return with_reading

@@ -64,4 +64,5 @@ def amplitude_warning(x: Array) -> str | None:
     if 0.3 <= typical <= 5000:
         return None
     likely = "volts" if typical < 1e-3 else "millivolts" if typical < 0.3 else "nanovolts or raw counts"
-    return f"the EEG varies by about {typical:.2g} µV, which is implausible: the values may be in {likely}"
+    cause = f"the EEG varies by about {typical:.2g} µV, which is implausible"
+    return f"{cause}: the values may be in {likely} (for a file, say so with --unit)"

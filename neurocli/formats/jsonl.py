@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from neurocli.errors import NeuroError
+from neurocli.formats.compression import open_bytes
 from neurocli.formats.recording import Recording
 from neurocli.records.codec import decode, sample_count
 from neurocli.records.reader import BadRecordError, RecordReader
@@ -21,9 +22,9 @@ _TAIL_BYTES = 1 << 20
 class JsonlRecording(Recording):
     format = "jsonl"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, member: str | None = None) -> None:
         super().__init__()
-        self._path = path
+        self._path, self._member = path, member
         opening = self._opening()
         has_header = bool(opening) and opening[0]["type"] == "header"
         self.header = opening[0] if has_header else make_header(str(path), "jsonl", {})
@@ -40,7 +41,7 @@ class JsonlRecording(Recording):
             lines = file.read().splitlines()[-_LOOKAHEAD:]
         ends = []
         for line in lines:
-            with suppress(ValueError, LookupError, TypeError):  # torn, or not samples
+            with suppress(ValueError, LookupError, TypeError):  # torn, compressed, or not samples
                 chunk = decode(line)
                 info = streams[chunk["type"]]
                 ends.append(chunk["t"] + sample_count(chunk["data"], len(info["channels"])) / info["rate"])
@@ -65,7 +66,7 @@ class JsonlRecording(Recording):
     def _read(self) -> Iterator[Record]:
         streams: dict[str, Any] = {}
         next_n: dict[str, int] = {}
-        with self._path.open("rb") as file:
+        with open_bytes(self._path, self._member, self.warn) as file:
             reader = RecordReader(file, str(self._path), self.warn)
             for record in reader:
                 kind = record["type"]

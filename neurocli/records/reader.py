@@ -46,7 +46,10 @@ class RecordReader:
                 if self.count and line.startswith(b"{") and not line.endswith(b"\n"):
                     self._warn(f"{self.name} is cut short in line {self.line_number}; read up to there")
                     return
-                raise self.broken(str(error)) from None
+                if line.startswith(b"{") and b"}\r{" in line:
+                    raise self.broken("its lines end in a carriage return alone, not a line feed") from None
+                is_cut = line.startswith(b'{"type"'[: len(line)]) and not line.endswith((b"\n", b"}"))
+                raise self.broken("it is cut short" if is_cut else str(error)) from None
             try:
                 self._check(record)
             except ValueError as error:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from neurocli.errors import UsageError
 from neurocli.formats.opening import open_recording
+from neurocli.formats.options import ReadOptions
 from neurocli.formats.recording import Recording
 from neurocli.sources.spec import SourceSpec
 
@@ -13,8 +13,4 @@ def open_playable(spec: SourceSpec) -> Recording:
         from neurocli.sources.sim import SimRecording
 
         return SimRecording(spec.name, spec.options)
-    if spec.options:
-        raise UsageError(
-            "bad-option", f"a file takes no option {next(iter(spec.options))!r}", "Leave it out."
-        )
-    return open_recording(Path(spec.name))
+    return open_recording(Path(spec.name), ReadOptions.parse(spec.options))

@@ -67,9 +67,15 @@ def _recorded(recorded: Record) -> RenderableType:
 
 def _recording(file: Record) -> RenderableType:
     rows: list[tuple[str, Any]] = [("file", plain(file["path"], "bold")), ("format", file["format"])]
+    rows += [(key, file.get(key)) for key in ("subject", "task", "run")]
     rows += [("start", date(file["start"])), ("duration", format_duration(file["duration"]))]
-    rows += [(name, f"{stream_summary(s)} ({s['samples']:,} samples)") for name, s in file["streams"].items()]
-    rows += [("labels", file["labels"]), ("gaps", file["gaps"])]
+    for name, stream in file["streams"].items():
+        measured = f", measured at {stream['measured_rate']:g} Hz" if stream["measured_rate"] else ""
+        rows += [
+            (name, stream_summary(stream)),
+            ("", plain(f"{stream['samples']:,} samples{measured}", "dim")),
+        ]
+    rows += [("labels", file["labels"]), ("gaps", file["gaps"]), *file["records"].items()]
     return fact_table([*rows, *(("warning", plain(text, "yellow")) for text in file["warnings"])])
 
 

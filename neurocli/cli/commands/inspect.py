@@ -11,17 +11,24 @@ app = opt.new_app()
 
 
 @app.command()
+@opt.reads_files
 def inspect(
+    reading: dict[str, str],
     file: Annotated[str, typer.Argument(metavar="FILE", help="A recording.")],
+    labels: Annotated[bool, typer.Option("--labels", help="Follow the summary with every label.")] = False,
     json: opt.Json = False,
     text: opt.Text = False,
 ) -> None:
-    """Show what a file holds: its streams, length, labels and gaps.
+    """Show what a file holds: its format, streams, rates, length, labels and gaps.
 
     Examples:
-      neuro inspect sample.jsonl
+      neuro inspect sample.jsonl --labels
+      neuro inspect numbers.txt --rate 200 --channels Cz
     """
     output = Output(json, text)
     with progress_bar(f"Reading {file}") as update:
-        summary = files.inspect(file, update)
-    output.emit(summary)
+        summary = files.inspect(file, update, labels, **reading)
+    listed = summary.pop("label_records", ())
+    output.emit_all(
+        [summary, *({**label, "offset": round(label["t"] - summary["start"], 6)} for label in listed)]
+    )

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from neurocli.cli import options as opt
-from neurocli.cli.input import run
+from neurocli.cli.input import Input, run
 from neurocli.cli.output import Output
 from neurocli.records.durations import parse_duration
 from neurocli.stages.metrics import Metrics
@@ -12,7 +12,9 @@ app = opt.new_app()
 
 
 @app.command()
+@opt.reads_files
 def metrics(
+    reading: dict[str, str],
     file: opt.File = None,
     window: Annotated[str, opt.duration_option(help="How much signal each record looks at.")] = "2s",
     hop: Annotated[str, opt.duration_option(help="The time from one record to the next.")] = "0.5s",
@@ -30,4 +32,4 @@ def metrics(
     """
     keys = [key.strip() for key in only.split(",")] if only is not None else None
     stage = Metrics(parse_duration(window), parse_duration(hop), keys)
-    run(stage, file, session, Output(json, text), pass_all)
+    run(stage, Input(file, reading, session), Output(json, text), pass_all)

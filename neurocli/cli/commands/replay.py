@@ -13,7 +13,9 @@ app = opt.new_app()
 
 
 @app.command()
+@opt.reads_files
 def replay(
+    reading: dict[str, str],
     file: Annotated[str, typer.Argument(metavar="FILE", help="A recording, or sim.")],
     speed: opt.Speed = None,
     loop: opt.Loop = False,
@@ -36,5 +38,5 @@ def replay(
     is_sim = file.partition(":")[0] == "sim"
     makes_a_sample = is_sim and duration is not None and stat.S_ISREG(os.fstat(1).st_mode)
     pace = parse_speed(speed or ("max" if makes_a_sample else 1))
-    spec = parse_source(file, opt.pairs(option, "-o"), pace, loop, boards=False)
+    spec = parse_source(file, opt.pairs(option, "-o") | reading, pace, loop, boards=False)
     output.emit_all(files.replay(spec, opt.seconds(duration), chunk))

@@ -16,7 +16,9 @@ app = opt.new_app()
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # so that a board id may be -1
+@opt.reads_files
 def start(
+    reading: dict[str, str],
     source: Annotated[
         str | None, typer.Argument(metavar="SOURCE", help="sim, a file, or a board from neuro devices.")
     ] = None,
@@ -57,7 +59,7 @@ def start(
         status = sessions.start(
             source,
             session,
-            options=opt.pairs(option, "-o"),
+            options=opt.pairs(option, "-o") | reading,
             speed=parse_speed(speed or 1),
             loop=loop,
             paused=paused,

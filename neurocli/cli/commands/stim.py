@@ -5,7 +5,7 @@ import typer
 
 from neurocli.api.stim import Sender
 from neurocli.cli import options as opt
-from neurocli.cli.input import run_piped, stdin_is_piped
+from neurocli.cli.input import Input, run, stdin_is_piped
 from neurocli.cli.output import Output
 from neurocli.errors import UsageError
 
@@ -42,7 +42,7 @@ def send(
         output.emit(sender.send_now())
         sender.finish()
     elif stdin_is_piped():
-        run_piped(sender, output, pass_all)
+        run(sender, Input("-"), output, pass_all)
     else:
         raise UsageError(
             "usage",

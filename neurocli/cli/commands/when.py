@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from neurocli.cli import options as opt
-from neurocli.cli.input import run
+from neurocli.cli.input import Input, run
 from neurocli.cli.output import Output
 from neurocli.stages.hooks import Hook
 from neurocli.stages.when import Rule, When
@@ -12,7 +12,9 @@ app = opt.new_app()
 
 
 @app.command()
+@opt.reads_files
 def when(
+    reading: dict[str, str],
     condition: Annotated[str, typer.Argument(metavar="EXPR", help="Like 'alpha > 0.4 and O1.beta < 0.2'.")],
     file: opt.File = None,
     hold: Annotated[str | None, opt.duration_option("--for", help="It must hold this long first.")] = None,
@@ -53,7 +55,7 @@ def when(
     rule = Rule(condition, timing["hold"], until, timing["cooldown"], once, each, gate, tuple(field or ()))
     hook = Hook(command) if command else None
     try:
-        run(When(rule, hook), file, session, Output(json, text), pass_all)
+        run(When(rule, hook), Input(file, reading, session), Output(json, text), pass_all)
     except Exception:
         if hook:
             hook.wait()
