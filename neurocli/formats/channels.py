@@ -11,13 +11,22 @@ _COMMON_REFERENCE = re.compile(r"[\s_-]+(?:REF|LE|AVG|AV|AR|CAR)(?:-\d+)?$", re.
 
 # The first pattern that a name matches gives its stream.
 _KINDS = (
-    ("trigger", r"^(status|sti[ _]?\d+|stim|trig(ger)?s?|dig dtrig|(event )?markers?\d*|events?)$"),
+    ("trigger", r"^(status|sti[ _]?\d+|stim|trig(ger)?s?\d*|dig dtrig|(event )?markers?\d*|events?)$"),
+    ("trigger", r"^marker(valueint|_hardware)$"),
     ("ecg", r"(^|[^a-z])e[ck]g"),
     ("eog", r"eog|^[lr]oc([^a-z]|$)"),
-    ("ppg", r"ppg|pleth|^bvp|^optics"),
+    ("ppg", r"ppg|pleth|^bvp|^optics|^(ambient|ir|infrared|red)$"),
     ("motion", r"^(mot[._])?(acc|gyro|mag(net\w*)?[ _.]?[xyz]$)"),
     ("aux", r"(^|[^a-z])(aux|emg|resp|rsp|temp|gsr|eda|sp?a?o2|chin|flow|thor|abd|snore|misc|analog)"),
+    ("aux", r"^(photic|pos(ition)?|light|lux|hr|heart ?rate|leg|airflow|nasal|chest)(?![a-z])"),
 )
+_HOUSEKEEPING = re.compile(
+    r"time[ _]?stamp|^time$|counter|batt(ery)?(?![a-z])|^(raw_)?[ce]q([._]|$)|^hsi|^interpolated$"
+    r"|^marker(index|type)$|^nseq$|^(sample|packet|package)[ _]?(index|num\w*|id)$|^validation|impedance"
+    r"|^headbandon$|^fwbuffersize$|^fwclocktime$"
+)
+_AXIS = re.compile(r"(acc|gyr|mag)[a-z]*?[\s._-]*([xyz])$")
+_SENSORS = {"acc": "acc", "gyr": "gyro", "mag": "mag"}
 
 
 def electrode(name: str) -> str | None:
@@ -50,3 +59,14 @@ def stream_by_name(name: str) -> str | None:
         return "eeg"
     folded = name.strip().lower()
     return next((kind for kind, pattern in _KINDS if re.search(pattern, folded)), None)
+
+
+def is_housekeeping(name: str) -> bool:
+    """Whether it is a counter, a clock, a battery level or a contact grade, and so no signal at all."""
+    return bool(_HOUSEKEEPING.search(name.strip().lower()))
+
+
+def motion_axis(name: str) -> str | None:
+    """`acc_x` for `Accelerometer X` and its like; None if the name does not give sensor and axis."""
+    match = _AXIS.search(name.strip().lower())
+    return f"{_SENSORS[match[1]]}_{match[2]}" if match else None

@@ -1,6 +1,7 @@
-"""Any file that MNE opens."""
+"""FIF, BrainVision, EEGLAB, GDF, and whatever else MNE opens."""
 
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,80 +11,108 @@ import mne
 import numpy as np
 
 from neurocli.errors import NeuroError
-from neurocli.formats import channels
-from neurocli.formats.recording import Recording
-from neurocli.formats.timeline import interleave
-from neurocli.records.types import SAMPLE_TYPES, Chunk, Record, make_header, make_label, make_stream
+from neurocli.formats.binary.blocks import BLOCK_VALUES, Block, BlockRecording, Note
+from neurocli.formats.binary.files import Workspace, companion, damaged
+from neurocli.formats.binary.layout import Signal
+from neurocli.formats.options import voltage_unit
 
-_BLOCK_VALUES = 500_000
-_STREAM_OF_TYPE = {"eeg": "eeg", "ecog": "eeg", "seeg": "eeg", "dbs": "eeg", "ecg": "ecg", "eog": "eog"}
+_SUFFIXES = {"fif": ".fif", "brainvision": ".vhdr", "eeglab": ".set", "gdf": ".gdf"}
+_KINDS = {"ecg": "ecg", "eog": "eog", "stim": "trigger"} | dict.fromkeys(
+    ("eeg", "ecog", "seeg", "dbs"), "eeg"
+)
+_HINTS = {
+    "eeglab": "Save it from EEGLAB as one continuous dataset, in MATLAB's version 7 format or older.",
+    "fif": "It must hold raw data, not epochs or averages. Copy or export it again.",
+}
 
 
-class MneRecording(Recording):
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        self._path = path
-        with self._reading():
-            self._raw = raw = mne.io.read_raw(path, preload=False)
-        self.format = path.suffix.lstrip(".").lower()
+class MneRecording(BlockRecording):
+    def __init__(self, workspace: Workspace, kind: str) -> None:
+        super().__init__(workspace)
+        self.format = kind
+        file = workspace.readable(self.warn, _SUFFIXES.get(kind))
+        with self._reading() as remarks:
+            self._raw = raw = self._open(file)
         self._rate = float(raw.info["sfreq"])
-        self._length = int(raw.n_times)
+        self._length = self._readable_length()
+        if self._length < raw.n_times or any("Invalid tag" in str(remark.message) for remark in remarks):
+            self.warn(f"{self.path} is cut short; read up to there")
         self.duration = self._length / self._rate
         date = raw.info["meas_date"]
         self.start = date.timestamp() + float(raw.first_time) if date else 0.0
-        self._picks: dict[str, list[int]] = {}
-        for index, (name, kind) in enumerate(zip(raw.ch_names, raw.get_channel_types(), strict=True)):
-            stream = _STREAM_OF_TYPE.get(kind, "aux")
-            if stream in ("eeg", "aux") and (named := channels.stream_by_name(name)) not in (None, "eeg"):
-                stream = named if named in SAMPLE_TYPES else "aux"
-            self._picks.setdefault(stream, []).append(index)
-        streams = {}
-        for stream, picks in self._picks.items():
-            names = [raw.ch_names[index] for index in picks]
-            unit = "uV" if all(map(self._in_volts, picks)) else "a.u."
-            streams[stream] = make_stream(self._rate, channels.normalise(names), unit)
-            streams[stream]["original"] = names
-        self.header = make_header(str(path), f"mne {mne.__version__}", streams)
+        self.notes = self._annotations()
+        signals = [self._signal(index, kind) for index, kind in enumerate(raw.get_channel_types())]
+        self._describe(signals, f"mne {mne.__version__}")
 
-    def _in_volts(self, index: int) -> bool:
-        channel = self._raw.info["chs"][index]
-        constants = mne.io.constants.FIFF
-        return bool(channel["unit"] == constants.FIFF_UNIT_V and channel["kind"] != constants.FIFFV_STIM_CH)
+    def _open(self, file: Path) -> Any:
+        if self.format != "brainvision":
+            return mne.io.read_raw(file, preload=False)
+        try:
+            return mne.io.read_raw_brainvision(file)
+        except FileNotFoundError:
+            # People rename the three files, which leaves the old names in the header.
+            samples, markers = companion(self.path, ".eeg"), companion(self.path, ".vmrk")
+            if not samples:
+                raise
+            names = {"data_fname": samples.name, "marker_fname": markers.name if markers else False}
+            return mne.io.read_raw_brainvision(file, overrides=names)
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _reading(self) -> Iterator[list[warnings.WarningMessage]]:
         """MNE logs to stdout, and raises whatever a damaged file happens to trip."""
-        with warnings.catch_warnings(), mne.use_log_level("ERROR"):
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(record=True) as remarks, mne.use_log_level("WARNING"):
+            warnings.simplefilter("always")
+            logger = mne.utils.logger
+            was_disabled, logger.disabled = logger.disabled, True
             try:
-                yield
+                yield remarks
+            except FileNotFoundError as error:
+                raise damaged(self.path, error, "Keep the files of a recording in one folder.") from error
             except Exception as error:
-                reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-                raise NeuroError(
-                    "bad-file",
-                    f"cannot read {self._path}: {reason}",
-                    "Check that it is a whole recording in a format that docs/sources.md lists.",
+                raise damaged(
+                    self.path, error, _HINTS.get(self.format, "Copy or export it again.")
                 ) from error
+            finally:
+                logger.disabled = was_disabled
 
-    def records(self, offset: float = 0.0) -> Iterator[Record]:
-        first = int(offset * self._rate)
-        chunks = {stream: self._chunks(stream, first) for stream in self._picks}
-        return interleave(chunks, self.header["streams"], self._labels())
+    def _readable_length(self) -> int:
+        """The header of a file that was cut promises samples that are not there."""
+        promised = int(self._raw.n_times)
+        if promised and not self._is_lost(promised - 1):
+            return promised
+        if length := bisect_left(range(promised), True, key=self._is_lost):
+            return length
+        raise damaged(self.path, "it ends before its first samples")
 
-    def _chunks(self, stream: str, first: int) -> Iterator[Record]:
-        picks = self._picks[stream]
-        scale = np.array([[1e6 if self._in_volts(index) else 1.0] for index in picks])
-        block = max(1, _BLOCK_VALUES // len(self._raw.ch_names))
-        for n in range(first, self._length, block):
+    def _is_lost(self, index: int) -> bool:
+        try:
             with self._reading():
-                data = self._raw.get_data(picks, n, min(n + block, self._length))
-            # Rounding takes out the noise of the trip through volts, which doubles the length of the JSON.
-            yield Chunk(type=stream, t=self.start + n / self._rate, n=n, data=np.round(data * scale, 9))
+                self._raw.get_data([0], index, index + 1)
+        except NeuroError:
+            return True
+        return False
 
-    def _labels(self) -> list[Record]:
-        notes: Any = self._raw.annotations
-        zero = self.start - float(self._raw.first_time)
-        return [
-            make_label(zero + float(onset), str(text), "file", float(duration))
-            for onset, duration, text in zip(notes.onset, notes.duration, notes.description, strict=True)
-        ]
+    def _signal(self, index: int, mne_type: str) -> Signal:
+        name = self._raw.ch_names[index]
+        stated = (getattr(self._raw, "_orig_units", None) or {}).get(name, "")
+        in_volts = self._raw.info["chs"][index]["unit"] == mne.io.constants.FIFF.FIFF_UNIT_V
+        # MNE brings voltages to volts, and leaves other values in the unit that the file states.
+        unit = "V" if in_volts else "" if voltage_unit(stated) else stated
+        return Signal(index, name, unit, self._rate, _KINDS.get(mne_type, "aux"))
+
+    def _annotations(self) -> list[Note]:
+        found, notes = self._raw.annotations, []
+        for onset, duration, text in zip(found.onset, found.duration, found.description, strict=True):
+            text = str(text).removeprefix("Comment/") if self.format == "brainvision" else str(text)
+            # These formats cannot give an instant less than one sample.
+            instant = self.format != "fif" and duration < 1.5 / self._rate and not text.startswith("BAD_")
+            notes.append(Note(float(onset - self._raw.first_time), 0.0 if instant else float(duration), text))
+        return notes
+
+    def _blocks(self, signals: list[Signal], offset: float) -> Iterator[Block]:
+        picks = [signal.index for signal in signals]
+        size = max(1, BLOCK_VALUES // len(self._raw.ch_names))
+        for n in range(max(0, int(offset * self._rate)), self._length, size):
+            with self._reading():
+                data = self._raw.get_data(picks, n, min(n + size, self._length))
+            yield Block(n / self._rate, n, np.asarray(data, np.float64))

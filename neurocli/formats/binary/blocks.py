@@ -1,0 +1,159 @@
+"""What the binary readers share: blocks of samples, less the filler, merged with labels and gaps."""
+
+import heapq
+from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from neurocli.errors import NeuroError
+from neurocli.formats.binary.files import Workspace, damaged
+from neurocli.formats.binary.layout import Layout, Signal, arrange
+from neurocli.formats.recording import Recording
+from neurocli.formats.timeline import interleave
+from neurocli.records.checks import MAX_TIME, check_header
+from neurocli.records.codec import slice_chunk
+from neurocli.records.samples import Array
+from neurocli.records.types import Chunk, Record, main_stream, make_gap, make_header, make_label
+
+BLOCK_VALUES = 100_000
+_FILLER = ("BAD_gap", "BAD_ACQ_SKIP")
+
+
+class Block(NamedTuple):
+    offset: float
+    """Seconds from the recording's start to the first sample."""
+    n: int
+    data: Array
+
+
+class Note(NamedTuple):
+    offset: float
+    duration: float
+    text: str
+
+
+class BlockRecording(Recording):
+    """A reader sets `start`, `duration` and `notes`, calls `_describe`, and supplies `_blocks`."""
+
+    layout: Layout
+    duration: float
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.path = workspace.path
+        self.notes: list[Note] = []
+
+    @abstractmethod
+    def _blocks(self, signals: list[Signal], offset: float) -> Iterator[Block]:
+        """`signals` in the file's units, at the rate of the fastest, from `offset` seconds or earlier."""
+
+    def _breaks(self, signals: list[Signal]) -> list[Note]:
+        """The stretches for which the file holds no samples of `signals`."""
+        return []
+
+    def _describe(self, signals: Sequence[Signal], driver: str) -> None:
+        self.layout = arrange(signals, self.warn)
+        if not self.layout.groups:
+            raise NeuroError(
+                "no-signal",
+                f"{self.path} holds no signal"
+                + (f", only {len(self.notes)} annotations" if self.notes else ""),
+                "Open the recording that it belongs to.",
+            )
+        self.header = make_header(str(self.path), driver, self.layout.streams)
+        try:
+            check_header(self.header)
+        except ValueError as error:
+            raise damaged(self.path, error, "Export it again, within that limit.") from error
+        self.notes = sorted(
+            (note for note in self.notes if abs(note.offset) + note.duration < MAX_TIME / 2),
+            key=itemgetter(0),
+        )
+        self._filler = _merged(note for note in self.notes if note.text in _FILLER)
+        streams = self.layout.streams
+        sample = 1 / streams[main_stream(streams) or ""]["rate"]
+        # Filler at the very end only pads the last block: the recording is over, not interrupted.
+        if self._filler and sum(self._filler[-1][:2]) > self.duration - sample / 2:
+            self.duration = max(0.0, min(self.duration, self._filler[-1].offset))
+
+    def records(self, offset: float = 0.0) -> Iterator[Record]:
+        labels = (
+            make_label(self.start + note.offset, note.text, "file", note.duration)
+            for note in self.notes
+            if note.text not in _FILLER
+        )
+        events = heapq.merge(
+            *map(self._gaps, self.layout.groups),
+            labels,
+            *(self._onsets(signal, offset) for signal in self.layout.triggers),
+            key=itemgetter("t"),
+        )
+        chunks = {stream: self._chunks(stream, offset) for stream in self.layout.groups}
+        return interleave(chunks, self.header["streams"], events)
+
+    def _gaps(self, stream: str) -> Iterator[Record]:
+        for hole in _merged([*self._filler, *self._breaks(self.layout.groups[stream].signals)]):
+            if hole.offset < self.duration:
+                yield make_gap(
+                    self.start + hole.offset, stream, hole.duration, "the file has no samples here"
+                )
+
+    def _chunks(self, stream: str, offset: float) -> Iterator[Record]:
+        group = self.layout.groups[stream]
+        scales = np.array(group.scales)[:, None]
+        for block in self._blocks(group.signals, offset):
+            with np.errstate(all="ignore"):
+                # Rounding takes out the noise of scaling, which doubles the length of the JSON.
+                data = np.round(block.data * scales, 9)
+            data[~np.isfinite(data)] = np.nan
+            chunk = Chunk(type=stream, t=self.start + block.offset, n=block.n, data=data)
+            for first, stop in self._real_spans(block, group.info["rate"]):
+                yield slice_chunk(chunk, group.info, first, stop)
+
+    def _real_spans(self, block: Block, rate: float) -> Iterator[tuple[int, int]]:
+        """The ranges of a block's samples that are not filler."""
+        first, count = 0, block.data.shape[1]
+        for index in range(max(0, bisect_right(self._filler, (block.offset,)) - 1), len(self._filler)):
+            hole = self._filler[index]
+            begin = round((hole.offset - block.offset) * rate)
+            if begin >= count:
+                break
+            if begin > first:
+                yield first, begin
+            first = max(first, round((hole.offset + hole.duration - block.offset) * rate))
+        if first < count:
+            yield first, count
+
+    def _onsets(self, signal: Signal, offset: float) -> Iterator[Record]:
+        """A label wherever a trigger channel takes a new code other than the one it rests at."""
+        previous = rest = None
+        for block in self._blocks([signal], 0.0):
+            codes = np.round(np.nan_to_num(block.data[0], posinf=0, neginf=0))
+            if previous is None:
+                rest = _resting_code(codes)
+                previous = rest
+            for index in np.flatnonzero(np.diff(codes, prepend=previous)).tolist():
+                at = block.offset + index / signal.rate
+                if codes[index] not in (0, rest) and at >= offset - 1:
+                    yield make_label(self.start + at, f"{codes[index]:.0f}", "file")
+            previous = codes[-1]
+
+
+def _resting_code(codes: Array) -> float:
+    """Zero, unless the port idles high: the channel starts at a code and never falls to zero."""
+    return float(codes[0]) if codes.all() and np.mean(codes == codes[0]) > 0.5 else 0.0
+
+
+def _merged(holes: Iterable[Note]) -> list[Note]:
+    merged: list[Note] = []
+    for hole in sorted(holes):
+        if merged and hole.offset <= (last := merged[-1]).offset + last.duration + 1e-6:
+            merged[-1] = last._replace(duration=max(last.duration, hole.offset + hole.duration - last.offset))
+        else:
+            merged.append(hole)
+    return merged

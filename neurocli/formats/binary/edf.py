@@ -1,0 +1,189 @@
+"""EDF, EDF+ and BDF, a few data records at a time.
+
+The libraries do not serve here: edfio maps or loads the whole file, and MNE closes up the holes of EDF+D.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from typing import IO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurocli.errors import file_error
+from neurocli.formats.binary.blocks import BLOCK_VALUES, Block, BlockRecording, Note
+from neurocli.formats.binary.edf_header import Channel, annotation_lists, read_header
+from neurocli.formats.binary.files import Workspace, damaged
+from neurocli.formats.binary.layout import Signal
+from neurocli.formats.channels import stream_by_name
+from neurocli.records.samples import Array
+
+_TRIGGER_BITS = 0xFFFF  # BioSemi keeps the amplifier's own status in the bits above
+_ROUNDING_SECONDS = 0.0011  # some writers give a record's time to the millisecond
+
+
+class _Run(NamedTuple):
+    """Data records that follow one another without a hole."""
+
+    first: int
+    stop: int
+    offset: float
+
+
+class EdfRecording(BlockRecording):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._file = workspace.readable(self.warn)
+        with self._opened() as file:
+            self._edf = edf = read_header(file)
+            self._count = self._count_records(os.fstat(file.fileno()).st_size)
+            self.start = edf.start
+            self._runs = self._scan_annotations(file)
+            signals = self._signals(file)
+        self.format = "bdf" if edf.sample_bytes == 3 else "edf"
+        self.duration = self._end_of(self._runs[-1])
+        self._describe(signals, self.format)
+        self._measure_rate()
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        try:
+            with self._file.open("rb") as file:
+                yield file
+        except OSError as error:
+            raise file_error(self.path, error) from error
+        except ValueError as error:
+            raise damaged(self.path, error) from error
+
+    def _count_records(self, size: int) -> int:
+        count, declared = (size - self._edf.size) // self._edf.record_bytes, self._edf.declared_records
+        if not count:
+            raise ValueError("it ends before its first whole data record")
+        if count < declared:
+            self.warn(f"{self.path} is cut short after {count} of {declared} data records; read up to there")
+        elif count > declared:
+            self.warn(f"{self.path} was not closed properly; read the {count} whole data records that it has")
+        return count
+
+    def _scan_annotations(self, file: IO[bytes]) -> list[_Run]:
+        """Fills `notes`. An annotation may be stored in any record, so all are read before the samples."""
+        edf = self._edf
+        tracks = [channel for channel in edf.channels if channel.holds_annotations]
+        fastest = max((c.samples for c in edf.channels if not c.holds_annotations), default=1) or 1
+        # Only a file that declares holes is believed about small ones.
+        slack = edf.record_seconds / (2 * fastest if edf.reserved[3:5] == "+D" else 2)
+        starts = [(0, 0.0)]
+        for record in range(self._count if tracks else 0):
+            time = self._read_notes(file, record, tracks)
+            if time is None:
+                continue
+            late = time - starts[-1][1] - (record - starts[-1][0]) * edf.record_seconds
+            if record == 0:
+                starts = [(0, time)]
+            elif late > max(slack, _ROUNDING_SECONDS):
+                starts.append((record, time))
+            elif late < -max(slack, _ROUNDING_SECONDS):
+                self.warn(f"the times of the data records in {self.path} step back; read them end to end")
+        zero = starts[0][1]
+        self.start += zero
+        self.notes = [note._replace(offset=note.offset - zero) for note in self.notes]
+        ends = [record for record, _ in starts[1:]] + [self._count]
+        return [_Run(first, stop, time - zero) for (first, time), stop in zip(starts, ends, strict=True)]
+
+    def _read_notes(self, file: IO[bytes], record: int, tracks: list[Channel]) -> float | None:
+        """Adds one record's annotations to `notes`, and returns the record's time."""
+        edf, time = self._edf, None
+        for track in tracks:
+            position = edf.size + record * edf.record_bytes + track.position
+            data = os.pread(file.fileno(), track.samples * edf.sample_bytes, position)
+            for index, (onset, duration, texts) in enumerate(annotation_lists(data)):
+                if index == 0 and track is tracks[0] and not texts[0]:
+                    time = onset
+                self.notes.extend(Note(onset, duration, text) for text in texts if text)
+        return time
+
+    def _signals(self, file: IO[bytes]) -> list[Signal]:
+        signals = []
+        for index, channel in enumerate(self._edf.channels):
+            if channel.holds_annotations or not channel.samples:
+                continue
+            if self._edf.record_seconds < 1e-6:
+                raise ValueError(f"its data records last {self._edf.record_seconds:g} seconds")
+            rate = round(channel.samples / self._edf.record_seconds, 9)
+            signal = Signal(index, channel.label, channel.unit, rate, limits=channel.physical)
+            if not channel.is_calibrated:
+                self.warn(f"{channel.label!r} has no calibration, so its values are the converter's counts")
+                signal = replace(signal, unit="", limits=None)
+            if stream_by_name(channel.label) == "trigger" and self._is_analogue(file, channel):
+                signal = replace(signal, kind="aux")
+            signals.append(signal)
+        return signals
+
+    def _is_analogue(self, file: IO[bytes], channel: Channel) -> bool:
+        """Some marker channels are the noisy voltage of a button, which would give a label per sample."""
+        values = np.round(self._values(self._read(file, 0, min(self._count, self._block_records)), channel))
+        return len(values) >= 20 and int(np.count_nonzero(np.diff(values))) > len(values) / 2
+
+    def _measure_rate(self) -> None:
+        """EmotivPRO stores the time of each sample in two signals."""
+        by_label = {channel.label: channel for channel in self._edf.channels}
+        whole, part = by_label.get("TIME_STAMP_s"), by_label.get("TIME_STAMP_ms")
+        if not (whole and part and whole.samples == part.samples > 0 and self._count > 2):
+            return
+        with self._opened() as file:
+            ends = np.vstack([self._read(file, 0, 1), self._read(file, self._count - 1, 1)])
+        first, last = (self._values(ends, whole) + self._values(ends, part) / 1000)[:: whole.samples].tolist()
+        if last > first and "eeg" in self.layout.groups:
+            self.measured_rates["eeg"] = (self._count - 1) * whole.samples / (last - first)
+
+    @property
+    def _block_records(self) -> int:
+        return max(1, BLOCK_VALUES * self._edf.sample_bytes // self._edf.record_bytes)
+
+    def _end_of(self, run: _Run) -> float:
+        return run.offset + (run.stop - run.first) * self._edf.record_seconds
+
+    def _breaks(self, signals: list[Signal]) -> list[Note]:
+        return [Note(self._end_of(a), b.offset - self._end_of(a), "") for a, b in pairwise(self._runs)]
+
+    def _blocks(self, signals: list[Signal], offset: float) -> Iterator[Block]:
+        channels = [self._edf.channels[signal.index] for signal in signals]
+        samples, seconds = max(channel.samples for channel in channels), self._edf.record_seconds
+        with self._opened() as file:
+            for run in self._runs:
+                skipped = max(0, int((offset - run.offset) / seconds))
+                for first in range(run.first + skipped, run.stop, self._block_records):
+                    records = self._read(file, first, min(self._block_records, run.stop - first))
+                    rows = [_held(self._values(records, c), samples * len(records)) for c in channels]
+                    n = round(run.offset / seconds * samples) + (first - run.first) * samples
+                    yield Block(run.offset + (first - run.first) * seconds, n, np.array(rows))
+
+    def _read(self, file: IO[bytes], first: int, count: int) -> NDArray[np.uint8]:
+        size = self._edf.record_bytes
+        file.seek(self._edf.size + first * size)
+        data = file.read(count * size)
+        if len(data) < count * size:
+            raise ValueError("it became shorter while it was being read")
+        return np.frombuffer(data, np.uint8).reshape(count, size)
+
+    def _values(self, records: NDArray[np.uint8], channel: Channel) -> Array:
+        width = self._edf.sample_bytes
+        stored = records[:, channel.position : channel.position + channel.samples * width].reshape(-1, width)
+        padded = np.zeros((len(stored), 4), np.uint8)
+        padded[:, 4 - width :] = stored
+        digital = padded.view("<i4")[:, 0] >> 8 * (4 - width)  # the shift extends the sign
+        if width == 3 and channel.label.lower() == "status":
+            return np.asarray(digital & _TRIGGER_BITS, np.float64)
+        if not channel.is_calibrated:
+            return np.asarray(digital, np.float64)
+        (low, high), (bottom, top) = channel.physical, channel.digital
+        with np.errstate(all="ignore"):
+            return np.asarray((digital - bottom) * ((high - low) / (top - bottom)) + low, np.float64)
+
+
+def _held(values: Array, count: int) -> Array:
+    """`values` stretched to `count` by repeating them."""
+    return values if len(values) == count else values[np.arange(count) * len(values) // count]
