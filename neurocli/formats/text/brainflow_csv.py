@@ -1,0 +1,117 @@
+"""BrainFlow's files: a column for each row of a board's data, and nothing that names the board."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from neurocli.errors import NeuroError, UsageError, suggest
+from neurocli.formats.options import ReadOptions
+from neurocli.formats.text.cells import number
+from neurocli.formats.text.clock import rate_shown
+from neurocli.formats.text.layout import AXES, Layout, Stream, motion
+from neurocli.formats.text.openbci import CYTON_RANGE, numbered
+from neurocli.formats.text.stamps import is_unix
+from neurocli.formats.text.table import Table
+
+Rows = dict[str, Any]
+_COMMON = (
+    *("cyton", "cyton-daisy", "ganglion", "muse-2", "muse-2016", "muse-s-athena"),
+    *("brainbit", "unicorn", "crown", "synthetic"),
+)
+
+
+def brainflow(table: Table, options: ReadOptions) -> Layout | None:
+    if options.board:
+        return _of_named_board(table, options.board)
+    time = table.width - 2
+    if table.names or time < 3 or not _holds_unix_times(table, time):
+        return None
+    fits = [(name, rows) for name in _COMMON for rows in _presets(name) if _fits(table, rows)]
+    rate = options.rate or rate_shown(table.head([time]).numbers[time])
+    if len(fits) > 1 and rate:
+        fits = [fit for fit in fits if abs(fit[1]["sampling_rate"] / rate - 1) < 0.012] or _near(fits, rate)
+    layouts = [_layout(name, rows) for name, rows in fits]
+    if not layouts or any(layout != layouts[0] for layout in layouts):
+        likely = f" It could be: {', '.join(name for name, _ in fits)}." if fits else ""
+        raise NeuroError(
+            "which-board",
+            f"{table.path} looks like BrainFlow's, but its {table.width} columns do not show which board made it",
+            f"Name it with --board NAME.{likely}",
+        )
+    return layouts[0]
+
+
+def _near(fits: list[tuple[str, Rows]], rate: float) -> list[tuple[str, Rows]]:
+    return [fit for fit in fits if abs(fit[1]["sampling_rate"] / rate - 1) < 0.2] or fits
+
+
+def _of_named_board(table: Table, board: str) -> Layout:
+    ids = _board_ids()
+    folded = re.sub(r"[\W_]+", "-", board.lower()).removesuffix("-board")
+    name = next((name for name, id in ids.items() if folded == name or board == str(id)), None)
+    if name is None:
+        raise UsageError("bad-option", f"BrainFlow has no board {board!r}", suggest(board, ids, "Boards"))
+    for rows in _presets(name):
+        if rows["num_rows"] == table.width:
+            return _layout(name, rows)
+    raise UsageError(
+        "bad-option", f"{table.path} has {table.width} columns, unlike any file from {name}", "Check --board."
+    )
+
+
+def _holds_unix_times(table: Table, column: int) -> bool:
+    cells = table.examples(column)
+    return 2 * sum(is_unix(number(cell, table.dialect.decimal) or 0) for cell in cells) > len(cells)
+
+
+def _fits(table: Table, rows: Rows) -> bool:
+    return bool(rows["num_rows"] == table.width and _holds_unix_times(table, rows["timestamp_channel"]))
+
+
+def _board_ids() -> dict[str, int]:
+    from brainflow.board_shim import BoardIds
+
+    names = {board.name.removesuffix("_BOARD").lower().replace("_", "-"): board.value for board in BoardIds}
+    return {name: id for name, id in names.items() if id >= -1}
+
+
+def _presets(name: str) -> Iterator[Rows]:
+    from brainflow.board_shim import BoardShim
+
+    if (id := _board_ids().get(name)) is not None:
+        for preset in BoardShim.get_board_presets(id):
+            yield BoardShim.get_board_descr(id, preset)
+
+
+def _layout(board: str, rows: Rows) -> Layout:
+    eeg = numbered(rows.get("eeg_channels", []))
+    # A Cyton's electrodes go wherever its owner puts them, so BrainFlow's names for them are not used.
+    if board.startswith("cyton"):
+        eeg.limits = CYTON_RANGE
+    elif len(names := rows.get("eeg_names", "").split(",")) == len(eeg.columns) and all(names):
+        eeg.channels = names
+    is_older_muse = board.startswith("muse") and "athena" not in board
+    if is_older_muse:
+        eeg.limits = [-1000.0, 1000.0]
+    moves = {
+        f"{sensor}_{axis}": column
+        for sensor, key in (("acc", "accel_channels"), ("gyro", "gyro_channels"))
+        for axis, column in zip(AXES, rows.get(key, []), strict=False)
+    }
+    streams = {"eeg": eeg, "motion": motion(moves, zero_repeats=True)}
+    others = {
+        "ppg": rows.get("ppg_channels") or rows.get("optical_channels"),
+        "ecg": rows.get("ecg_channels"),
+    }
+    others["aux"] = rows.get("other_channels") if board.startswith("muse") else rows.get("emg_channels")
+    for kind, listed in others.items():
+        columns = [column for column in listed or [] if column not in eeg.columns]
+        channels = [f"{kind}{i + 1}" for i in range(len(columns))]
+        streams[kind] = Stream(columns, channels, "counts" if kind == "ppg" else "uV")
+    if is_older_muse and len(streams["ppg"].columns) == 3:
+        streams["ppg"].channels = ["ambient", "ir", "red"]
+    for stream in streams.values():
+        stream.rate = float(rows["sampling_rate"])
+        stream.counter = rows.get("package_num_channel")
+    markers = [rows["marker_channel"]] if "marker_channel" in rows else []
+    return Layout("brainflow", streams, rows.get("timestamp_channel"), markers)
