@@ -1,52 +1,81 @@
 """Recording a session, or records from a pipe."""
 
+import contextlib
+import os
+import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from neurocli import config
-from neurocli.api import files
-from neurocli.api.sessions import ask
+from neurocli.api import files, sessions
 from neurocli.api.streams import connect_for_reading, selection
+from neurocli.daemon.conversion import conversion_command, not_converted, write_failed
 from neurocli.daemon.wire import END
 from neurocli.errors import NeuroError, UsageError, file_error
-from neurocli.records.codec import sample_count
+from neurocli.formats import captures
+from neurocli.formats.captures import Capture
+from neurocli.formats.writers import ExportOptions, check_target
+from neurocli.records.codec import decode, encode, sample_count
+from neurocli.records.files import write_all
 from neurocli.records.types import SAMPLE_TYPES, Record, is_number
 
 Progress = Callable[[Record], None]
-_OTHER_FORMATS = (".edf", ".bdf", ".fif", ".vhdr", ".csv", ".tsv", ".parquet", ".gz", ".xdf", ".set")
+_DIRECT_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 @dataclass(frozen=True)
 class Plan:
     path: Path
-    force: bool = False
+    options: ExportOptions = ExportOptions()  # noqa: RUF009 (frozen)
     duration: float | None = None
-    packed: bool = False
+
+    def for_subject(self, noted: str | None) -> "Plan":
+        """The subject that was asked for, else the one that the source has, else the usual one."""
+        asked = self.options.subject
+        subject = noted if noted and not asked else config.subject(asked)
+        return replace(self, options=replace(self.options, subject=subject))
+
+    @property
+    def notes(self) -> Record:
+        given = {name: getattr(self.options, name) for name in ("subject", "task", "run")}
+        return {name: value for name, value in given.items() if value is not None}
 
 
-def destination(file: str | None, session: str, force: bool) -> Path:
-    """Where to record, checked before any device is woken."""
-    if file is None:
-        stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{session}"
-        names = (
-            config.folder("recordings") / f"{stem}{f'-{i}' if i > 1 else ''}.jsonl" for i in range(1, 999)
-        )
-        return next(name for name in names if not name.exists())
+def destination(file: str | None, session: str) -> Path:
     if file == "-":
         raise UsageError("bad-file", "record writes to a file", "To write to stdout, use: neuro stream")
-    path = Path(file).expanduser().absolute()
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise UsageError(
-            "bad-format", f"record writes JSON Lines, not {path.suffix}", "End the name in .jsonl."
-        )
-    if path.is_dir():
-        raise file_error(file, IsADirectoryError(0, "it is a folder"), "write")
-    if path.exists() and not force:
-        raise file_error(file, FileExistsError(0, "it already exists"), "write")
-    return path
+    if file is not None:
+        return Path(file).expanduser().absolute()
+    folder, stem = config.folder("recordings"), f"{time.strftime('%Y%m%d-%H%M%S')}-{session}"
+    names = (f"{stem}{f'-{i}' if i > 1 else ''}.jsonl.gz" for i in count(1))
+    return folder / next(name for name in names if not any(folder.glob(f"{name}*")))
+
+
+def _checked_capture(plan: Plan) -> Capture:
+    """Where the records will go. Whatever is wrong with the target is found before any device is woken."""
+    path, options = plan.path, plan.options
+    is_device = os.path.exists(path) and not (path.is_file() or path.is_dir())  # noqa: PTH110 (never raises)
+    if options.format is None and (is_device or path.suffix.lower() in _DIRECT_SUFFIXES):
+        if os.path.isdir(path):  # noqa: PTH112
+            raise file_error(path, IsADirectoryError(0, "it is a folder"), "write")
+        if not is_device:
+            check_target(path, replace(options, format="jsonl"))
+        elif not options.force:
+            raise file_error(path, FileExistsError(0, "it already exists"), "write")
+        return Capture(path, path, asdict(options))
+    is_tree = check_target(path, options) == "bids"
+    for other in captures.under_way():
+        same_run = all(other.options.get(name) == value for name, value in plan.notes.items())
+        if other.target == path and (same_run or not is_tree):
+            raise NeuroError("file-busy", f"{path} is being recorded to", "Choose another name or --run.")
+    capture = captures.beside(path, asdict(options))
+    if is_tree and not os.access(path.parent, os.W_OK):
+        capture.path = captures.beside(path / path.name, {}).path
+    return capture
 
 
 def record_session(
@@ -56,24 +85,28 @@ def record_session(
     pre: float = 0.0,
     source: str | None = None,
     options: dict[str, str] | None = None,
-    subject: str | None = None,
     background: bool = False,
     progress: Progress | None = None,
 ) -> Record:
-    """Has the daemon record. Unless in the `background`, returns when the file is finished.
+    """Has the daemon record. Unless in the `background`, returns when the target exists.
 
     An interrupt ends the recording properly, and is no failure.
     """
     name = config.session_name(session)
-    connection, to_start = connect_for_reading(name, source, options, subject)
-    wanted = selection(duration=plan.duration, packed=plan.packed)
+    running = sessions.status(name)
+    plan = plan.for_subject(running.get("subject") if running["state"] != "stopped" else None)
+    capture = _checked_capture(plan)
+    connection, to_start = connect_for_reading(name, source, options, plan.options.subject)
+    wanted = selection(duration=plan.duration, packed=plan.options.packed)
     with connection:
+        if progress and not background:
+            connection.on_converting = progress
         state = connection.request(
             "record",
             timeout=None,
             session=name,
-            path=str(plan.path),
-            force=plan.force,
+            capture=capture.to_json(),
+            notes=plan.notes,
             selection=wanted,
             pre=pre,
             source=to_start,
@@ -92,27 +125,87 @@ def record_session(
 
 
 def stop_recording(session: str | None = None) -> Record:
-    return ask("record_stop", session)
+    return sessions.ask("record_stop", session)
 
 
 def record_pipe(plan: Plan, records: Iterable[Record], progress: Progress | None = None) -> Record:
     """Writes records that come from another program. An interrupt ends it properly."""
-    state = {
+    rest = iter(records if plan.duration is None else files.take_seconds(records, plan.duration))
+    first = next(rest, None)
+    if first is None:
+        raise NeuroError("nothing-recorded", "no record came in that time", "Give a longer --for.")
+    if first["type"] == "error":
+        raise NeuroError.from_record(first)
+    noted = first.get("subject") if first["type"] == "header" else None
+    plan = plan.for_subject(noted if isinstance(noted, str) else None)
+    capture = _checked_capture(plan)
+    state: dict[str, Any] = {
         "type": "recorded",
         "path": str(plan.path),
         "duration": 0.0,
         "labels": 0,
         "gaps": 0,
-        "active": True,
     }
-    if plan.duration is not None:
-        records = files.take_seconds(records, plan.duration)
     try:
-        files.write(_counted(records, state, progress), plan.path, packed=plan.packed, force=plan.force)
-    except KeyboardInterrupt:
-        if not plan.path.exists():
-            raise
-    return {**state, "bytes": plan.path.stat().st_size, "active": False}
+        failure = _capture_pipe(capture, plan, _counted(chain([first], rest), state, progress))
+        state["bytes"] = capture.path.stat().st_size
+        if capture.direct:
+            capture.forget()
+        else:
+            state |= _convert(
+                capture, lambda done: progress and progress({**state, "converted": done}), failure
+            )
+    finally:
+        capture.release()
+    if failure:
+        raise failure
+    return {**state, "active": False}
+
+
+def _capture_pipe(capture: Capture, plan: Plan, records: Iterable[Record]) -> NeuroError | None:
+    """Returns the error that ended the records, if one did: what came before it is still worth saving."""
+    fd, whole = capture.begin(), 0
+    try:
+        capture.sync()
+        for record in records:
+            line = encode(
+                {**record, **plan.notes} if record["type"] == "header" else record, plan.options.packed
+            )
+            write_all(fd, line)
+            whole += len(line)
+    except (KeyboardInterrupt, BrokenPipeError):
+        pass
+    except NeuroError as error:
+        return error
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            os.ftruncate(fd, whole)
+        raise write_failed(capture, error) from error
+    finally:
+        os.close(fd)
+    return None
+
+
+def _convert(capture: Capture, progress: Callable[[float], object], failure: NeuroError | None) -> Record:
+    """In a process of its own, which a second interrupt leaves to finish."""
+    child = subprocess.Popen(
+        conversion_command(capture),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        pass_fds=() if capture.lock is None else (capture.lock,),
+        start_new_session=True,
+    )
+    last: Record = {"type": "converting"}
+    for last in map(decode, child.stdout or ()):
+        if last["type"] == "converting":
+            progress(last["done"])
+    status = child.wait()
+    if last["type"] == "converting":
+        raise not_converted(capture, f"the conversion ended with status {status}")
+    if last["type"] == "error":
+        raise failure if failure and last["code"] == "nothing-recorded" else NeuroError.from_record(last)
+    return dict(last["target"])
 
 
 def _counted(records: Iterable[Record], state: dict[str, Any], progress: Progress | None) -> Iterator[Record]:

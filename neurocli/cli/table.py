@@ -13,8 +13,10 @@ COMMANDS: dict[str, dict[str, str]] = {
         "stream": "Write a session's records as they arrive.",
         "replay": "Play a file or the simulator into a pipe.",
         "record": "Save a session to a file.",
+        "recover": "Finish recordings that were interrupted.",
         "label": "Mark a moment of a session.",
         "inspect": "Show what a file holds.",
+        "export": "Convert a recording for another program.",
     },
     "Stages": {
         "metrics": "Measure band power over a sliding window.",

@@ -16,8 +16,8 @@ LOG_BYTES = 512 * 1024
 _LOCK_SECONDS = 20.0
 
 
-def _take_lock() -> None:
-    """Held for life. A daemon that is leaving has it until its files are finished."""
+def _take_lock() -> int:
+    """A daemon that is leaving holds it until its devices are free and its files are closed."""
     lock = os.open(config.folder("run") / "daemon.lock", os.O_RDWR | os.O_CREAT, 0o600)
     deadline = time.monotonic() + _LOCK_SECONDS
     while True:
@@ -32,6 +32,7 @@ def _take_lock() -> None:
             time.sleep(0.02)
     os.ftruncate(lock, 0)
     os.write(lock, f"{os.getpid()}\n".encode())
+    return lock
 
 
 def _start_log() -> None:
@@ -54,9 +55,9 @@ def main() -> None:
         os._exit(0)
     os.umask(0o077)
     try:
-        _take_lock()
+        lock = _take_lock()
         _start_log()
-        asyncio.run(Server().serve(on_listening=_release_spawner))
+        asyncio.run(Server().serve(_release_spawner, on_home_free=lambda: os.close(lock)))
     except (NeuroError, OSError) as error:
         logging.exception("the daemon failed")
         sys.exit(str(error))

@@ -1,5 +1,6 @@
 """One session's records: numbered, kept for a while, and handed to each listener."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from heapq import merge
@@ -14,6 +15,7 @@ RING_BYTES = 384 * 2**20
 EVENTS_KEPT = 50_000
 LOGGED_TYPES = (*EVENT_TYPES, "gesture")
 _DERIVED_GRACE, _STREAM_GRACE = 1.0, 0.25
+_PIPELINE_GRACE = 30.0
 
 
 class Message:
@@ -119,6 +121,7 @@ class Bus:
         self.stream_ends: dict[str, float] = {}
         self.now: float | None = None
         """Where the newest of the source's samples end."""
+        self._published_until: dict[str, float] = {}
         self._seq = 0
         self._ring: deque[Message] = deque()
         self._ring_bytes = 0
@@ -137,6 +140,8 @@ class Bus:
         kind, via = record["type"], record.get("via")
         info = self.headers[via]["streams"][kind] if kind in SAMPLE_TYPES else None
         message = Message(record, info)
+        if via is not None and kind not in EVENT_TYPES:
+            self._published_until[via] = message.end
         if via is None and info:
             self.stream_ends[kind] = message.end
         if via is None and self._keeps_time(message):
@@ -167,14 +172,27 @@ class Bus:
             self.listeners.remove(listener)
             listener.end(error)
 
-    def expire(self, at: float, stalled: bool) -> None:
-        """Ends listeners whose time is up though the last of their records never came."""
+    def expire(self, at: float, stalled: bool, pipeline: str | None = None) -> None:
+        """Ends listeners whose time is up though the last of their records never came.
+
+        `pipeline` names one that is running and publishes steadily, so that it is worth waiting for.
+        """
         for listener in list(self.listeners):
             duration = listener.selection.duration
             grace = _DERIVED_GRACE if listener.selection.wants_published else _STREAM_GRACE
+            if pipeline and self._is_behind(pipeline, listener):
+                grace = _PIPELINE_GRACE
             overdue = listener.overdue_since is not None and at - listener.overdue_since > grace
             if overdue or (stalled and duration is not None and at - listener.waiting_since >= duration):
                 self.detach(listener)
+
+    def _is_behind(self, pipeline: str, listener: Listener) -> bool:
+        selection = listener.selection
+        if listener.until is None or self.now is None:
+            return False
+        due = min(listener.until, self.now - _DERIVED_GRACE / 2)  # a paused source gives it no more
+        reads_it = selection.wants_published and selection.via in (None, pipeline)
+        return reads_it and self._published_until.get(pipeline, -math.inf) < due
 
     def _keeps_time(self, message: Message) -> bool:
         main = main_stream(self.headers[None]["streams"])

@@ -2,14 +2,17 @@
 
 import contextlib
 import socket
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from neurocli import config
-from neurocli.daemon.wire import END, ERROR_PREFIX, PROTOCOL, LineBuffer
-from neurocli.errors import NeuroError, NoSessionError
+from neurocli.daemon.wire import END, ERROR_PREFIX, NOTICE_PREFIX, PROTOCOL, LineBuffer
+from neurocli.errors import NeuroError, NoSessionError, printable
 from neurocli.records.codec import decode, encode
+from neurocli.records.notices import warn
+from neurocli.records.types import Record
 
 REPLY_SECONDS = 30.0
 _LEAVING_SECONDS = 0.1  # for a daemon that is leaving to give up its socket
@@ -20,13 +23,15 @@ class DaemonGoneError(NoSessionError):
         super().__init__(
             "daemon-gone",
             "the daemon ended unexpectedly, and its sessions with it",
-            f"Start again with neuro start; recordings are whole up to here. Its log is {config.log_path()}",
+            f"Start again with neuro start; neuro recover finishes any recording. Its log is {config.log_path()}",
         )
 
 
 class Connection:
     def __init__(self, sock: socket.socket) -> None:
         self.socket = sock
+        self.on_converting: Callable[[Record], None] = self._show_conversion
+        self._progress_shown = False
         self._buffer = LineBuffer()
         self._unread = b""
 
@@ -35,6 +40,8 @@ class Connection:
 
     def __exit__(self, *_: object) -> None:
         self.socket.close()
+        if self._progress_shown:
+            print("\x1b[K", end="", file=sys.stderr, flush=True)
 
     def request(self, op: str, timeout: float | None = REPLY_SECONDS, **arguments: Any) -> dict[str, Any]:
         self.ask(op, **arguments)
@@ -51,14 +58,29 @@ class Connection:
                 self.receive(REPLY_SECONDS)
 
     def receive(self, timeout: float | None = None) -> dict[str, Any]:
-        line, _, self._unread = (self._unread or self._read(timeout)).partition(b"\n")
-        record = decode(line)
+        """The next reply. Word of a conversion that holds it up goes to `on_converting`."""
+        while True:
+            line, _, self._unread = (self._unread or self._read(timeout)).partition(b"\n")
+            if (record := decode(line))["type"] != "converting":
+                break
+            self.on_converting(record)
         if record["type"] == "error":
             raise NeuroError.from_record(record)
         return record
 
+    def _show_conversion(self, state: Record) -> None:
+        """One line on a terminal, for commands that have no progress bar of their own."""
+        if sys.stderr.isatty():
+            share = min(1.0, (state.get("converted") or 0) / (state["duration"] or 1))
+            name = printable(state["path"].rpartition("/")[2])[-50:]
+            print(f"\x1b[KSaving {name}: {share:.0%}\r", end="", file=sys.stderr, flush=True)
+            self._progress_shown = True
+
     def blocks(self) -> Iterator[bytes]:
         """The rest of a subscription as runs of whole lines, the moment they arrive, and undecoded."""
+        self._unread = self._unread or self._read(None)
+        if self._unread.startswith(NOTICE_PREFIX):  # only ever before the header
+            warn(self.receive()["text"])
         while True:
             block, self._unread = self._unread or self._read(None), b""
             last = block.rfind(b"\n", 0, -1) + 1

@@ -1,34 +1,48 @@
 """A recording: a listener that writes to a file, and never drops anything."""
 
 import asyncio
-from pathlib import Path
 from typing import Any
 
 from neurocli.daemon.appender import Appender
 from neurocli.daemon.bus import Listener, Message, Selection
+from neurocli.daemon.child import Child
+from neurocli.daemon.conversion import conversion_command, not_converted, write_failed
 from neurocli.errors import NeuroError
-from neurocli.records.files import create_recording_file
-from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES
+from neurocli.formats.captures import Capture
+from neurocli.records.codec import decode, encode
+from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES, Record
 
 _CONGESTED_BYTES = 16 * 2**20
 _UNWRITTEN_LIMIT = 1024 * 2**20
 
 
 class Recorder(Listener):
-    def __init__(self, path: Path, force: bool, selection: Selection) -> None:
+    """`notes` go into the header. It is `finished` once its file is closed, and `saved` once converted too."""
+
+    def __init__(self, capture: Capture, selection: Selection, notes: Record) -> None:
         super().__init__(selection)
-        self.path = path
+        self.capture = capture
+        self.path = capture.target
         self.error: NeuroError | None = None
         self.finished = asyncio.Event()
-        self.file = Appender(create_recording_file(path, force), self._disk_failed)
+        self.saved = asyncio.Event()
+        self.file = Appender(capture.begin(), self._disk_failed)
+        self.converted: float | None = None
+        """Seconds converted so far, while that goes on."""
+        self._notes = notes
+        self._result: dict[str, Any] = {}
+        self._cut_short = False
         self._span: tuple[float, float] | None = None
         self._labels = self._gaps = 0
+        self._syncing = asyncio.get_running_loop().run_in_executor(None, capture.sync)
 
     @property
     def congested(self) -> bool:  # type: ignore[override]
         return self.file.unwritten > _CONGESTED_BYTES
 
     def write(self, line: bytes) -> None:
+        if (record := decode(line))["type"] == "header":
+            line = encode({**record, **self._notes})
         self.file.append(line, urgent=not self.file.size and not self.file.unwritten)
 
     def catch_up(self, message: Message) -> None:
@@ -44,19 +58,59 @@ class Recorder(Listener):
         self.error = self.error or error
         if not self.ended:
             self.ended = True
-            self._closing = asyncio.create_task(self.file.close())
-            self._closing.add_done_callback(lambda _: self.finished.set())
+            self._saving = asyncio.create_task(self._save())
+
+    async def _save(self) -> None:
+        try:
+            await self.file.close()
+            self.finished.set()
+            if self._cut_short:
+                return  # a full disk has no room for the target either
+            if self.capture.direct:
+                self.capture.forget()
+            else:
+                await self._convert()
+        except OSError as error:
+            self.error = not_converted(self.capture, str(error))
+        finally:
+            self.capture.release()
+            self.converted = None
+            self.finished.set()
+            self.saved.set()
+
+    async def _convert(self) -> None:
+        self.converted = 0.0
+        child = Child("conversion", self._from_conversion)
+        # It shares the ticket's lock, and so goes on undisturbed if the daemon is killed.
+        lock = self.capture.lock
+        await child.spawn(conversion_command(self.capture), pass_fds=() if lock is None else (lock,))
+        await child.exited
+        if self._result.get("type") == "error":
+            self.error = NeuroError.from_record(self._result)
+        elif not self._result:
+            self.error = not_converted(self.capture, f"the conversion {child.cause_of_exit()}")
+
+    def _from_conversion(self, record: dict[str, Any]) -> None:
+        if record["type"] == "converting":
+            self.converted = record["done"]
+        else:
+            self._result = record
 
     def describe(self) -> dict[str, Any]:
         begin, end = self._span or (0.0, 0.0)
-        return {
+        facts = {
             "path": str(self.path),
             "duration": round(end - begin, 6),
             "labels": self._labels,
             "gaps": self._gaps,
             "bytes": self.file.size,
-            "active": not self.finished.is_set(),
+            "active": not self.saved.is_set(),
         }
+        if self._result.get("type") == "converted":
+            return {**facts, **self._result["target"]}
+        if not self.capture.direct:
+            facts |= {"capture": str(self.capture.path), "converted": self.converted}
+        return facts
 
     def _count(self, kind: str, t: float, end: float) -> None:
         self._labels += kind == "label"
@@ -66,10 +120,5 @@ class Recorder(Listener):
             self._span = min(begin, t), max(newest, end)
 
     def _disk_failed(self, error: OSError) -> None:
-        self.end(
-            NeuroError(
-                "cannot-write",
-                f"the recording to {self.path} stopped: {(error.strerror or str(error)).lower()}",
-                "What was written opens, and the session goes on. Free some space, and record to a new file.",
-            )
-        )
+        self._cut_short = True
+        self.end(write_failed(self.capture, error))

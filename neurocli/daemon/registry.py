@@ -52,9 +52,12 @@ class Registry:
             if session is None and name not in self._leaving:
                 return await self._start(name, spec, subject, persistent), True
             await self.stop(name)
-        if not session.spec.same_source(spec) or subject not in (None, session.subject):
+        differs = not session.spec.same_source(spec)
+        if differs or subject not in (None, session.subject):
             whose = f" for {session.subject}" if session.subject else ""
-            other_options = " with other options" if session.spec.name == spec.name and not whose else ""
+            if subject not in (None, session.subject):
+                whose = f"{whose or ' with no subject'}, not for {subject}"
+            other_options = " with other options" if differs and session.spec.name == spec.name else ""
             raise NeuroError(
                 "session-busy",
                 f"session {name!r} is already running {session.spec.name}{other_options}{whose}",
@@ -81,6 +84,12 @@ class Registry:
         self._leaving[session.name] = leaving = asyncio.create_task(session.close())
         leaving.add_done_callback(lambda _: self._leaving.pop(session.name))
 
+    def note_error(self, session: Session, error: NeuroError) -> None:
+        """For `status` to show, also if the session has gone by now."""
+        session.note_error(error)
+        if session.name not in self.sessions:
+            self.last_errors[session.name] = error
+
     async def stop(self, name: str) -> None:
         """Returns once its files are finished and its device is free."""
         if name in self.sessions:
@@ -94,7 +103,9 @@ class Registry:
     async def release(self, session: Session) -> None:
         """Ends a session at once if it only ran for a reader that has now gone."""
         if self.sessions.get(session.name) is session and not (session.persistent or session.readers()):
-            await self.stop(session.name)
+            self._dismiss(session)
+        if session.name in self._leaving:
+            await asyncio.wait([self._leaving[session.name]])
 
     def tick(self) -> None:
         for session in list(self.sessions.values()):

@@ -1,42 +1,42 @@
 """What clients can ask of the daemon. Each public method of `Requests` is one `op`."""
 
-import asyncio
 import os
-from pathlib import Path
 from typing import Any
 
 from neurocli.daemon.bus import Selection
 from neurocli.daemon.peer import Peer, Reply
 from neurocli.daemon.publishing import could_loop, publish
 from neurocli.daemon.recorder import Recorder
+from neurocli.daemon.recordings import Recordings, recorded, until_saved
 from neurocli.daemon.registry import Registry
 from neurocli.daemon.session import Session
 from neurocli.daemon.status import session_status
 from neurocli.daemon.wire import absent_status
 from neurocli.errors import NeuroError, no_session
+from neurocli.formats.captures import Capture
 from neurocli.records import checks
 from neurocli.records.types import Record, is_number, make_label
 from neurocli.sources.spec import SourceSpec
 from neurocli.stim.gate import Gate
 
-_PROGRESS_SECONDS = 0.25
-
 
 class Requests:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, recordings: Recordings) -> None:
         self._registry = registry
         self._gate = Gate()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._recordings = recordings
 
     async def start(self, peer: Peer, session: str, spec: dict[str, Any], subject: str | None) -> Reply:
         started, is_new = await self._registry.ensure(session, SourceSpec(**spec), subject, persistent=True)
         return {**session_status(started), "already_running": not is_new}
 
     async def stop(self, peer: Peer, session: str) -> Reply:
-        stopping = self._registry.named(session)
-        recorder = stopping.recorder if stopping.recorder and not stopping.recorder.ended else None
+        recorders = self._recordings.of(session)
+        lingering = recorders and session not in self._registry.sessions
+        stopping = self._recordings.unsaved[recorders[-1]] if lingering else self._registry.named(session)
         await self._registry.stop(session)
-        return {**session_status(stopping), "recording": recorder.describe() if recorder else None}
+        await _saved(recorders, peer)
+        return {**session_status(stopping), "recording": recorders[-1].describe() if recorders else None}
 
     def status(self, peer: Peer, session: str) -> Reply:
         if session in self._registry.sessions:
@@ -61,6 +61,9 @@ class Requests:
         found, is_new = await self._session_for(session, source, ended_will_do=bool(last))
         if peer.gone:
             return None
+        if (via := selection["via"]) and via not in (names := {*found.publishers, *found.processors}):
+            known = f" (names so far: {', '.join(sorted(names))})" if names else ""
+            peer.send({"type": "notice", "text": f"nothing has been published via {via!r} yet{known}"})
         peer.reader = reader = found.new_reader(peer.transport, _selection(selection))
         peer.on_close.append(lambda: found.drop_reader(reader))
         found.attach(reader, float(last), from_start=is_new and not (last and selection["duration"] == 0))
@@ -89,6 +92,7 @@ class Requests:
     async def publish(self, peer: Peer, session: str, via: str) -> Reply:
         """From here on, the connection's lines are records to publish."""
         found = await self._registry.running(session)
+        found.publishers.add(via)
         counts = {"published": 0, "dropped": 0}
 
         def take(_: Peer, record: dict[str, Any]) -> Reply:
@@ -107,13 +111,16 @@ class Requests:
         self,
         peer: Peer,
         session: str,
-        path: str,
-        force: bool,
+        capture: str,
+        notes: Record,
         selection: dict[str, Any],
         pre: float,
         source: Record | None,
         background: bool,
     ) -> Reply:
+        running = self._registry.sessions.get(session)
+        if source and running and running.state != "stopped" and running.subject is None:
+            source = {**source, "subject": None}  # the recording may have a subject that its session lacks
         found, is_new = await self._session_for(session, source)
         if found.recorder and not found.recorder.ended:
             raise NeuroError(
@@ -121,49 +128,36 @@ class Requests:
                 f"session {session!r} is already being recorded to {found.recorder.path}",
                 "End that with neuro record --stop, or save a second copy with: neuro stream > FILE",
             )
-        found.recorder = recorder = Recorder(Path(path), force, _selection(selection))
+        notes = {**notes, "pipelines": [processor.note() for processor in found.processors.values()]}
+        found.recorder = recorder = Recorder(Capture.from_json(capture), _selection(selection), notes)
         found.attach(recorder, float(pre), from_start=is_new)
-        await recorder.file.flush()
+        self._recordings.follow(found, recorder, None if background else peer)
         if not background:
             peer.on_close.append(lambda: found.drop_reader(recorder))
             peer.handler = lambda _peer, _record: found.drop_reader(recorder)
             if peer.gone:
                 found.drop_reader(recorder)
-        task = asyncio.create_task(self._see_out(found, recorder, None if background else peer))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        if background and recorder.error:
-            raise recorder.error
-        return _recording(found, recorder) if background else None
-
-    async def _see_out(self, session: Session, recorder: Recorder, watcher: Peer | None) -> None:
-        """Reports a recording's progress and its end, and frees a session that ran only for it."""
-        finished = asyncio.create_task(recorder.finished.wait())
-        while not finished.done():
-            if watcher and not watcher.transport.get_write_buffer_size() and not recorder.ended:
-                watcher.send(_recording(session, recorder))
-            await asyncio.wait([finished], timeout=_PROGRESS_SECONDS if watcher else None)
-        if recorder.error:
-            session.note_error(recorder.error)
-        await self._registry.release(session)
-        if watcher:
-            watcher.send(recorder.error.to_record() if recorder.error else _recording(session, recorder))
+            return None
+        await recorder.file.flush()
+        if recorder.ended:
+            await _saved([recorder], peer)
+        return recorded(found, recorder)
 
     async def record_stop(self, peer: Peer, session: str) -> Reply:
-        found = await self._registry.opened(session)
-        if (recorder := found.recorder) is None or recorder.ended:
-            why = f" ({recorder.error.message})" if recorder and recorder.error else ""
+        if not (recorders := self._recordings.of(session)):
+            last = (await self._registry.opened(session)).recorder
+            why = f" ({last.error.message})" if last and last.error else ""
             raise NeuroError(
                 "not-recording",
                 f"session {session!r} is not being recorded{why}",
                 "Begin with: neuro record --background",
             )
+        recorder = recorders[-1]
+        found = self._recordings.unsaved[recorder]
         found.drop_reader(recorder)
-        await recorder.finished.wait()
+        await _saved([recorder], peer)
         await self._registry.release(found)
-        if recorder.error:
-            raise recorder.error
-        return _recording(found, recorder)
+        return recorded(found, recorder)
 
     def stim_send(
         self, peer: Peer, session: str, target: str, trigger: Record, params: dict[str, Any]
@@ -211,5 +205,8 @@ def _label_time(session: Session, at: float | None, ago: float, offset: float | 
     return t
 
 
-def _recording(session: Session, recorder: Recorder) -> Record:
-    return {"type": "recorded", "session": session.name, "sid": session.sid, **recorder.describe()}
+async def _saved(recorders: list[Recorder], peer: Peer) -> None:
+    await until_saved(recorders, [peer])
+    for recorder in recorders:
+        if recorder.error:
+            raise recorder.error

@@ -14,6 +14,7 @@ from typing import Any
 from neurocli import __version__, config
 from neurocli.daemon.clock import steady
 from neurocli.daemon.peer import Peer, Reply
+from neurocli.daemon.recordings import Recordings, until_saved
 from neurocli.daemon.registry import Registry
 from neurocli.daemon.requests import Requests
 from neurocli.daemon.wire import PROTOCOL
@@ -41,7 +42,9 @@ class Server:
     def __init__(self) -> None:
         self._idle_seconds = parse_duration(config.setting("daemon.idle", (str, int, float)) or IDLE_SECONDS)
         self._registry = Registry()
-        self._requests = Requests(self._registry)
+        self._recordings = Recordings(self._registry)
+        self._requests = Requests(self._registry, self._recordings)
+        self._stoppers: list[Peer] = []
         self._peers: set[Peer] = set()
         self._leave = asyncio.Event()
         self._started = time.time()
@@ -49,7 +52,7 @@ class Server:
         self._home = config.home()
         self._needed_at = steady()
 
-    async def serve(self, on_listening: Callable[[], None]) -> None:
+    async def serve(self, on_listening: Callable[[], None], on_home_free: Callable[[], None]) -> None:
         loop = asyncio.get_running_loop()
         for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(signal_number, self._leave.set)
@@ -70,9 +73,18 @@ class Server:
                 logging.exception("housekeeping failed")
         self._socket.unlink(missing_ok=True)
         listener.close()
-        await self._registry.stop_all()
+        await self._end_sessions(on_home_free)
         await self._let_peers_drain()
         logging.info("leaving")
+
+    async def _end_sessions(self, on_home_free: Callable[[], None]) -> None:
+        recorders = list(self._recordings.unsaved)
+        await self._registry.stop_all()
+        on_home_free()  # a new daemon need not wait for a long conversion
+        await until_saved({*recorders, *self._recordings.unsaved}, self._stoppers)
+        for error in filter(None, (recorder.error for recorder in recorders)):
+            for peer in self._stoppers:
+                peer.send(error.to_record())
 
     async def _listen(self) -> asyncio.AbstractServer:
         config.folder("run")
@@ -84,7 +96,7 @@ class Server:
 
     def _tick(self) -> None:
         self._registry.tick()
-        if self._registry.busy or self._peers:
+        if self._registry.busy or self._recordings.unsaved or self._peers:
             self._needed_at = steady()
         if steady() - self._needed_at > self._idle_seconds or not self._home.exists():
             self._leave.set()
@@ -105,6 +117,7 @@ class Server:
         # These two work across versions, so that an old daemon can always be seen and stopped.
         if op == "daemon_stop":
             self._leave.set()
+            self._stoppers.append(peer)
         if op in ("daemon_status", "daemon_stop"):
             return self._describe()
         if self._leave.is_set() and op != "status":

@@ -47,6 +47,7 @@ class Session:
         self.metrics_at = 0.0
         self.recorder: Recorder | None = None
         self.processors: dict[str, Processor] = {}
+        self.publishers: set[str] = set()
         self.unread_since = steady()
         self.closed = False
         self.driver = Child(f"{name}/driver", self._from_driver)
@@ -247,7 +248,10 @@ class Session:
             self.release_source()
         if self.state in ("connecting", "streaming") and self.timing.is_silent():
             self._set_state("stalled", "no samples for 2 s")
-        self.bus.expire(steady(), self.state == "stalled")
+        standard = self.processors.get(STANDARD)
+        self.bus.expire(
+            steady(), self.state == "stalled", STANDARD if standard and standard.running else None
+        )
 
     def _wind_down(self, reason: str, error: NeuroError | None = None) -> None:
         """The source has no more. Pipelines finish what they have, and then readers are let go."""

@@ -33,7 +33,7 @@ def session_status(session: Session) -> dict[str, Any]:
         "throughput_ratio": timing.throughput() if streaming else 0.0,
         "measured_rate": timing.measured_rate(),
         "metrics": session.metrics if fresh else None,
-        "recording": recorder.describe() if recorder and not recorder.finished.is_set() else None,
+        "recording": recorder.describe() if recorder and not recorder.saved.is_set() else None,
         "player": session.remote.player,
         "readers": session.readers(),
         "processors": [processor.describe() for processor in session.processors.values()],

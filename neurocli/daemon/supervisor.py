@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import shlex
+import sys
 from typing import TYPE_CHECKING, Any
 
 from neurocli.daemon.bus import Selection
@@ -47,6 +49,11 @@ class Processor:
             await self._child.finish(_DRAIN_SECONDS)
         if self._task:
             await self._task
+
+    def note(self) -> dict[str, Any]:
+        """What a recording's header says of it."""
+        built_in = self._command[:1] == [sys.executable]
+        return {"name": self.name, **({} if built_in else {"command": shlex.join(self._command)})}
 
     def describe(self) -> dict[str, Any]:
         state = "running" if self.running else "disabled" if self.failures >= FAILURE_LIMIT else "stopped"

@@ -3,11 +3,13 @@
 from typing import Any
 
 from neurocli.errors import NeuroError
+from neurocli.formats.captures import interrupted
 from neurocli.records.codec import MAX_LINE_BYTES
 
 PROTOCOL = 1
 RING_SECONDS = 60.0
 END = b'{"type":"end"}\n'
+NOTICE_PREFIX = b'{"type":"notice"'
 ERROR_PREFIX = b'{"type":"error"'
 
 
@@ -21,6 +23,7 @@ def absent_status(name: str, pid: int | None = None, error: NeuroError | None = 
         "pid": pid,
         **nothing,
         "last_error": last_error,
+        "interrupted": len(interrupted()),
     }
 
 

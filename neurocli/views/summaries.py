@@ -33,9 +33,14 @@ def _status(status: Record) -> RenderableType:
         *_bands(status.get("metrics")),
         ("recording", recorded_text(status["recording"]) if status.get("recording") else None),
         *(("warning", plain(text, "yellow")) for text in status.get("warnings", ())),
+        ("interrupted", _waiting(status["interrupted"]) if status.get("interrupted") else None),
         ("last error", plain(status["last_error"], "red") if status.get("last_error") else None),
     ]
     return fact_table(rows)
+
+
+def _waiting(count: int) -> Text:
+    return plain(f"{count} recording(s); finish them with: neuro recover", "yellow")
 
 
 def _player(player: Record) -> str:
@@ -62,7 +67,20 @@ def recorded_text(recorded: Record) -> Text:
 
 
 def _recorded(recorded: Record) -> RenderableType:
-    return Text.assemble("Recording to " if recorded["active"] else "Saved ", recorded_text(recorded))
+    line = Text.assemble("Recording to " if recorded["active"] else "Saved ", recorded_text(recorded))
+    return Text("\n").join([line, *(plain(text, "yellow") for text in recorded.get("warnings", ()))])
+
+
+def _interrupted(waiting: Record) -> RenderableType:
+    into = "" if waiting["path"] == waiting["capture"] else f" → {waiting['path']}"
+    return plain(f"{waiting['capture']}{into} ({size(waiting['bytes'])}, until {date(waiting['modified'])})")
+
+
+def _recovered(recovered: Record) -> RenderableType:
+    if recovered["outcome"] == "empty":
+        return plain(f"Nothing had been recorded to {recovered['path']}.")
+    verb = "Recovered " if recovered["outcome"] == "recovered" else "Already whole: "
+    return Text.assemble(verb, recorded_text(recovered))
 
 
 def _recording(file: Record) -> RenderableType:
@@ -77,6 +95,12 @@ def _recording(file: Record) -> RenderableType:
         ]
     rows += [("labels", file["labels"]), ("gaps", file["gaps"]), *file["records"].items()]
     return fact_table([*rows, *(("warning", plain(text, "yellow")) for text in file["warnings"])])
+
+
+def _exported(exported: Record) -> RenderableType:
+    rows: list[tuple[str, Any]] = [("saved", recorded_text(exported)), ("format", exported["format"])]
+    rows += [("with", plain(path)) for path in exported["files"] if path != exported["path"]]
+    return fact_table([*rows, *(("warning", plain(text, "yellow")) for text in exported["warnings"])])
 
 
 def _daemon(daemon: Record) -> RenderableType:
@@ -102,7 +126,10 @@ def _published(counts: Record) -> RenderableType:
 SUMMARIES: dict[str, Callable[[Record], RenderableType]] = {
     "status": _status,
     "recorded": _recorded,
+    "interrupted": _interrupted,
+    "recovered": _recovered,
     "recording": _recording,
+    "exported": _exported,
     "daemon": _daemon,
     "published": _published,
 }

@@ -1,7 +1,27 @@
 import pytest
-from harness import to_jsonl, wait_for
+from harness import Result, to_jsonl, wait_for
 
 import neurocli
+from neurocli.cli import main
+
+
+@pytest.fixture
+def inline(neuro, capfd, monkeypatch):
+    """Runs a command in this process, against the real daemon: for detail that is not worth a start-up."""
+    monkeypatch.chdir(neuro.cwd)
+
+    def run(*arguments, status=0):
+        capfd.readouterr()
+        try:
+            ended = main._run(list(map(str, arguments)))
+        except neurocli.NeuroError as error:
+            main.report(error, as_record=True)
+            ended = error.status
+        result = Result(ended, *capfd.readouterr())
+        assert result.status == status, result.stderr
+        return result
+
+    return run
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import BIN, Neuro, of_type, wait_for
@@ -16,16 +17,20 @@ from neurocli.daemon.__main__ import LOG_BYTES
 from neurocli.records.codec import encode
 
 
-def test_twenty_commands_at_once_give_one_daemon_and_one_session(neuro):
-    starts = [neuro.spawn("start", "sim") for _ in range(20)]
-    results = [start.finish() for start in starts]
-    assert [(result.status, result.stderr) for result in results] == [(0, "")] * 20
-    assert len({(result.record["pid"], result.record["sid"]) for result in results}) == 1
-    assert sum(not result.record["already_running"] for result in results) == 1
+def test_twenty_starts_at_once_give_one_daemon_and_one_session(neuro, ramp):
+    source = ramp(600)
+    commands = [neuro.spawn("start", source) for _ in range(4)]
+    with ThreadPoolExecutor(16) as pool:  # each has its own descriptors, and so takes the locks for itself
+        started = list(pool.map(neurocli.start, [source] * 16))
+    results = [command.finish() for command in commands]
+    assert [(result.status, result.stderr) for result in results] == [(0, "")] * 4
+    started += [result.record for result in results]
+    assert len({(status["pid"], status["sid"]) for status in started}) == 1
+    assert sum(not status["already_running"] for status in started) == 1
     assert sum(process.cmdline()[-1:] == ["neurocli.daemon"] for process in neuro.processes()) == 1
 
 
-def test_kill_9_fails_readers_keeps_the_recording_and_allows_a_new_start(neuro, status_when):
+def test_kill_9_fails_readers_keeps_the_recording_and_allows_a_new_start(neuro, inline, status_when):
     old = neurocli.start("sim")
     reader, recorder = neuro.spawn("stream"), neuro.spawn("record", "cut.jsonl")
     reader.next("eeg")
@@ -41,7 +46,7 @@ def test_kill_9_fails_readers_keeps_the_recording_and_allows_a_new_start(neuro, 
     newest = of_type(saved, "eeg")[-1]
     assert of_type(reader.finish().records, "eeg")[-1]["t"] - newest["t"] <= 1
     wait_for(lambda: not neuro.processes(), "the daemon's children to leave")
-    new = neuro("start", "sim").record
+    new = inline("start", "sim").record
     assert new["state"] == "streaming"
     assert new["pid"] != old["pid"]
 
@@ -109,9 +114,9 @@ def test_it_replaces_a_lost_socket_and_leaves_with_its_home(neuro):
         wait_for(lambda: not neuro.processes(), "the daemon to leave")
 
 
-def test_other_versions_and_garbage_are_refused_while_the_recording_goes_on(neuro, ramp, monkeypatch):
+def test_other_versions_and_garbage_are_refused_while_the_recording_goes_on(neuro, inline, ramp, monkeypatch):
     started = neurocli.start(ramp(600))
-    neuro("record", "kept.jsonl", "--background")
+    inline("record", "kept.jsonl", "--background")
     request = {"type": "request", "protocol": client.PROTOCOL, "session": "default"}
     for garbage in (
         b"hello\n",
@@ -140,8 +145,8 @@ def test_other_versions_and_garbage_are_refused_while_the_recording_goes_on(neur
     assert "Traceback" not in config.log_path().read_text()
 
 
-def test_with_no_session_commands_exit_3_and_spawn_nothing(neuro):
+def test_with_no_session_commands_exit_3_and_spawn_nothing(neuro, inline):
     for command in (["status"], ["label", "x"], ["record", "x.jsonl"], ["stream"]):
-        assert "neuro start sim" in neuro(*command, status=3).stderr
+        assert "neuro start sim" in inline(*command, status=3).stderr
     assert not neuro.processes()
     assert not (neuro.cwd / "x.jsonl").exists()

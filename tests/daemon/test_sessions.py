@@ -11,19 +11,21 @@ import neurocli
 from neurocli.api.sessions import control_player
 
 
-def test_sessions_are_separate_and_a_repeated_start_succeeds(neuro, ramp):
+def test_sessions_are_separate_and_a_repeated_start_succeeds(neuro, inline, ramp):
     one, two = ramp(600), ramp(601)
     first = neurocli.start(one, "a")
     neurocli.start(two, "b")
-    again = neuro("start", one, "-s", "a").record
+    again = inline("start", one, "-s", "a").record
     assert (again["sid"], again["already_running"]) == (first["sid"], True)
-    assert "already running" in neuro("start", two, "-s", "a", status=1).stderr
+    assert "already running" in inline("start", two, "-s", "a", status=1).stderr
+    refusal = inline("start", one, "-s", "a", "--subject", "p2", status=1).stderr
+    assert f"running {one} with no subject, not for p2" in refusal
     neurocli.label("only in b", "b")
     for name, count in (("a", 0), ("b", 1)):
         records = list(neurocli.subscribe("label", session=name, last=600, duration=0))
         assert {record["session"] for record in records} == {name}
         assert sum(record.get("by") == "user" for record in records) == count
-    assert [status["source"] for status in neuro("status", "--all").records] == [one, two]
+    assert [status["source"] for status in inline("status", "--all").records] == [one, two]
     reader = neuro.spawn("stream", "-s", "a")
     reader.next("aux")
     neuro("stop", "-s", "a")
@@ -60,6 +62,14 @@ def test_a_stall_and_the_deaths_of_the_pipeline_and_the_driver(neuro, status_whe
     os.kill(healthy["driver_pid"], signal.SIGCONT)
     reader.next("state", lambda record: record["state"] == "streaming")
 
+    os.kill(healthy["processors"][0]["pid"], signal.SIGSTOP)
+    timed = neurocli.subscribe("metrics", duration=2)
+    next(timed)
+    asked = neurocli.status()["t"]
+    status_when(lambda status: status["t"] > asked + 9)  # at this speed, over 1.5 s past its end
+    os.kill(healthy["processors"][0]["pid"], signal.SIGCONT)
+    assert of_type(timed, "metrics")[-1]["t"] > asked
+
     os.kill(healthy["processors"][0]["pid"], signal.SIGKILL)
     status_when(lambda status: status["last_error"] == "the standard pipeline was killed by signal 9")
     revived = status_when(lambda status: status["metrics"])
@@ -74,20 +84,20 @@ def test_a_stall_and_the_deaths_of_the_pipeline_and_the_driver(neuro, status_whe
     assert neurocli.start("sim")["state"] == "streaming"
 
 
-def test_player_controls_keep_t_and_n_rising(neuro, ramp):
-    assert neuro("start", ramp(600), "--paused").record["state"] == "paused"
+def test_player_controls_keep_t_and_n_rising(neuro, inline, ramp):
+    assert inline("start", ramp(600), "--paused").record["state"] == "paused"
     reader = neuro.spawn("stream")
     reader.next("state")
-    neuro("player", "resume")
+    inline("player", "resume")
     assert reader.next("aux")["data"][0][0] == 0
     neuro("player", "seek", "5m")
     reader.next("gap")
     assert reader.next("aux")["data"][0][0] == 30_000
-    held = neuro("player", "pause").record
+    held = inline("player", "pause").record
     assert held["state"] == "paused"
-    back = neuro("player", "seek", "-100s").record["player"]["position"]
+    back = inline("player", "seek", "-100s").record["player"]["position"]
     assert back == pytest.approx(held["player"]["position"] - 100)
-    assert neuro("player", "speed", "max").record["player"]["speed"] is None
+    assert inline("player", "speed", "max").record["player"]["speed"] is None
     control_player("resume")
     result = reader.finish()
     assert (result.status, result.records[-1]["state"]) == (0, "stopped")

@@ -17,7 +17,7 @@ def values(records, kind="aux"):
     return [int(value) for chunk in of_type(records, kind) for value in chunk["data"][0]]
 
 
-def test_last_for_and_pre_give_exactly_that_many_samples(neuro, ramp, status_when):
+def test_last_for_and_pre_give_exactly_that_many_samples(neuro, inline, ramp, status_when):
     neurocli.start(ramp(3000), speed=30)
     status_when(lambda status: status["samples"] > 7000)
     control_player("speed", value=3)
@@ -27,10 +27,10 @@ def test_last_for_and_pre_give_exactly_that_many_samples(neuro, ramp, status_whe
         (["--last", "2s", "--for", "1s"], 300),
         (["--last", "60s"], 6000),
     ):
-        got = values(neuro("stream", *arguments).records)
+        got = values(inline("stream", *arguments).records)
         assert got == list(range(got[0], got[0] + count)), arguments
     for length, count in (("510ms", 251), ("0", 200)):
-        saved = neuro("record", "pre.jsonl", "--pre", "2s", "--for", length, "--force").record
+        saved = inline("record", "pre.jsonl", "--pre", "2s", "--for", length, "--force").record
         got = values(neurocli.read(neuro.cwd / "pre.jsonl"))
         assert got == list(range(got[0], got[0] + count))
         assert saved["duration"] == pytest.approx(count / 100)
@@ -77,19 +77,19 @@ def test_full_speed_waits_for_a_reader_and_loses_nothing(neuro, ramp, status_whe
     assert of_type(records, "metrics")[-1]["n"] == 99_999
 
 
-def test_the_forms_of_label(neuro, ramp, status_when):
+def test_the_forms_of_label(neuro, inline, ramp, status_when):
     neurocli.start(ramp(3000), speed=50)
     status_when(lambda status: status["samples"] > 1000)
     now = control_player("pause")["t"]
     plain = neuro("label", "eyes", "closed; $(x) ☕", "--duration", "5m", "--context", "why").record
     assert (plain["text"], plain["by"], plain["t"]) == ("eyes closed; $(x) ☕", "user", now)
     assert (plain["duration"], plain["context"]) == (300, "why")
-    ago = neuro("label", "ago", "--ago", "2s").record
+    ago = inline("label", "ago", "--ago", "2s").record
     assert (ago["t"], ago["n"]) == (pytest.approx(now - 2), plain["n"] - 200)
     for at in ("1003", "+3s", datetime.fromtimestamp(1003).isoformat()):
-        placed = neuro("label", "at", "--at", at).record
+        placed = inline("label", "at", "--at", at).record
         assert (placed["t"], placed["n"]) == (1003, 300)
-    assert "before the session began" in neuro("label", "x", "--ago", "9h", status=1).stderr
+    assert "before the session began" in inline("label", "x", "--ago", "9h", status=1).stderr
     lines = neuro("label", "-", input=b"\xef\xbb\xbfone\r\n\r\n" + b"x" * 10_001 + b"\ncaf\xe9", status=1)
     assert [label["text"] for label in lines.of("label")] == ["one", "café"]
     assert "line 3" in lines.stderr
@@ -98,7 +98,7 @@ def test_the_forms_of_label(neuro, ramp, status_when):
     assert Path(neurocli.status()["events"]).read_text().count('"by":"user"') == 7
 
 
-def test_what_is_published_is_seen_by_its_name_and_never_loops(neuro, ramp):
+def test_what_is_published_is_seen_by_its_name_and_never_loops(neuro, inline, ramp):
     neurocli.start(ramp(600))
     default, named = neurocli.subscribe(), neurocli.subscribe(via="mine")
     next(default), next(named)
@@ -107,7 +107,10 @@ def test_what_is_published_is_seen_by_its_name_and_never_loops(neuro, ramp):
     mine += [{"type": "gap", "t": 1000}, {"type": "label", "text": "been round", "seq": 5}]
     counts = neuro("publish", "--via", "mine", input=to_jsonl(mine)).record
     assert (counts["published"], counts["dropped"]) == (2, 3)
-    assert values(neuro("stream", "--via", "mine", "--last", "60s").records) == [-1, -2]
+    known, unknown = (inline("stream", "--via", name, "--last", "60s") for name in ("mine", "mien"))
+    assert (values(known.records), known.stderr) == ([-1, -2], "")
+    assert "nothing has been published via 'mien' yet (names so far: mine)" in unknown.stderr
+    assert unknown.records[0]["type"] == "header"
     assert neuro.sh("neuro stream --last 1s | neuro publish").record["published"] == 0
     with pytest.raises(neurocli.NeuroError, match="no header described"):
         neurocli.publish([{"type": "eeg", "t": 0, "data": [[1]]}])

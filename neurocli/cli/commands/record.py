@@ -9,7 +9,10 @@ from neurocli.cli.input import StdinRecords, stdin_has_data, stdin_is_piped
 from neurocli.cli.output import Output
 from neurocli.daemon.wire import RING_SECONDS
 from neurocli.errors import UsageError
+from neurocli.formats.captures import interrupted
+from neurocli.formats.writers import ExportOptions
 from neurocli.records.durations import format_duration
+from neurocli.records.notices import warn
 from neurocli.records.types import Record
 from neurocli.views.progress import progress_bar
 
@@ -19,7 +22,11 @@ app = opt.new_app()
 @app.command()
 def record(
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="Where to save. Without one: under the home.")
+        str | None,
+        typer.Argument(
+            metavar="[FILE]",
+            help="Where to save: .jsonl, .edf, .fif, .csv, … or a BIDS folder. Without one: under the home.",
+        ),
     ] = None,
     duration: opt.For = None,
     pre: Annotated[str | None, opt.duration_option(help="Begin this far in the past, up to 60 s.")] = None,
@@ -30,6 +37,8 @@ def record(
     source: opt.Source = None,
     option: opt.SourceOptions = None,
     subject: opt.Subject = None,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="What the subject is doing.")] = None,
+    run: Annotated[int | None, typer.Option(metavar="N", min=0, help="Which repeat of the task.")] = None,
     packed: opt.Packed = False,
     force: opt.Force = False,
     session: opt.Session = None,
@@ -40,9 +49,10 @@ def record(
 
     Examples:
       neuro record rest.jsonl --for 5s --pre 10s
-      neuro record night.jsonl --background
+      neuro record night.edf --background
       neuro record --stop
       neuro record morning.jsonl --source sim -s morning --for 5s
+      neuro record study --subject 01 --task rest --run 1 --for 5s
     """
     output = Output(json, text)
     if stop:
@@ -51,12 +61,18 @@ def record(
     past = opt.seconds(pre) or 0.0
     if past > RING_SECONDS:
         raise UsageError("usage", f"--pre reaches back at most {RING_SECONDS:g} s", "Ask for less.")
-    path = recording.destination(file, config.session_name(session), force)
-    plan = recording.Plan(path, force, opt.seconds(duration), packed)
+    path = recording.destination(file, config.session_name(session))
+    wanted = ExportOptions(force=force, subject=subject, task=task, run=run, packed=packed)
+    plan = recording.Plan(path, wanted, opt.seconds(duration))
+    if waiting := len(interrupted()):
+        warn(f"{waiting} interrupted recording(s) wait to be finished with: neuro recover")
     from_pipe = not (background or source or pre) and stdin_is_piped() and stdin_has_data()
     with progress_bar(f"Recording to {path.name}", wanted=not background) as update:
 
         def show(state: Record) -> None:
+            if (converted := state.get("converted")) is not None:
+                update(converted, state["duration"] or None, "ended; converting")
+                return
             note = f"{format_duration(state['duration'])}, {state['labels']} label(s); Ctrl-C ends it"
             update(state["duration"], plan.duration and plan.duration + past, note)
 
@@ -70,7 +86,6 @@ def record(
                 pre=past,
                 source=source,
                 options=options,
-                subject=subject,
                 background=background,
                 progress=show,
             )
