@@ -96,6 +96,13 @@ def check_replaceable(paths: Iterable[Path], force: bool) -> None:
                 pass  # a file system without locks
 
 
+def refuse_sources(paths: Iterable[Path], sources: Iterable[Path]) -> None:
+    sources = list(filter(os.path.exists, sources))
+    for path in filter(os.path.exists, paths):
+        if any(path.samefile(source) for source in sources):
+            raise NeuroError("same-file", f"{path} is the file being exported", "Choose another name.")
+
+
 def bids_stem(options: ExportOptions) -> Path:
     """Where a run's files go within a tree, up to their suffixes."""
     given = {"subject": options.subject, "task": options.task}

@@ -1,0 +1,172 @@
+"""One export, from checking the target to the record that reports it."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from neurocli.errors import NeuroError, file_error
+from neurocli.formats.recording import Recording
+from neurocli.formats.writers import staging
+from neurocli.formats.writers.brainvision import write_brainvision
+from neurocli.formats.writers.edf import write_edf
+from neurocli.formats.writers.jsonl import write_jsonl
+from neurocli.formats.writers.signals import Grid, Signal, arrange
+from neurocli.formats.writers.spool import Event, Spool
+from neurocli.formats.writers.table_files import write_delimited, write_parquet
+from neurocli.formats.writers.tables import Table, record_table, signal_table
+from neurocli.formats.writers.target import (
+    ExportOptions,
+    bids_label,
+    check_replaceable,
+    check_target,
+    format_of,
+    refuse_sources,
+)
+from neurocli.records.types import is_number
+
+Progress = Callable[[float], None]
+_TABLE_WRITERS: dict[str, Callable[[Table, Path], None]] = {
+    "csv": lambda table, path: write_delimited(table, path, ","),
+    "tsv": lambda table, path: write_delimited(table, path, "\t"),
+    "parquet": write_parquet,
+}
+_READING_SHARE = 0.7  # of the progress; the rest is writing
+
+
+def run_export(
+    recording: Recording, target: Path, options: ExportOptions, progress: Progress, sources: list[Path]
+) -> dict[str, Any]:
+    if format_of(target, options) == "bids":
+        options = _with_entities(options, recording)
+    options = replace(options, format=check_target(target, options))
+    try:
+        job = _Export(recording, target, options, progress)
+        with staging.workspace(job.folder if job.folder.exists() else job.folder.parent) as work:
+            (staged := work / "staged").mkdir()
+            facts = job.write(staged)
+            with staging.turn_in(work.parent):
+                moves, stale = job.moves(staged)
+                refuse_sources(moves.values(), sources)
+                staging.publish(moves, stale, work)
+    except OSError as error:
+        raise file_error(target, error, "write") from error
+    return {
+        "type": "exported",
+        "path": str(target.absolute()),
+        "files": [str(path) for path in reversed(moves.values())],
+        "format": options.format,
+        **facts,
+        "warnings": list(recording.warnings),
+    }
+
+
+def _with_entities(options: ExportOptions, recording: Recording) -> ExportOptions:
+    """Subject, task and run from the header, where the options leave them open."""
+    found: dict[str, Any] = {}
+    for name in ("subject", "task", "run"):
+        if getattr(options, name) is None and (value := recording.header.get(name)) is not None:
+            found[name] = bids_label(str(value))
+            if found[name] != str(value):
+                recording.warn(
+                    f"BIDS allows only letters and digits: {name} {value!r} became {found[name]!r}"
+                )
+    return replace(options, **found)
+
+
+class _Export:
+    def __init__(
+        self, recording: Recording, target: Path, options: ExportOptions, progress: Progress
+    ) -> None:
+        self._recording, self._options, self._progress = recording, options, progress
+        self._format = str(options.format)
+        self._target = target.resolve()
+        self.folder = self._target if self._format == "bids" else self._target.parent
+
+    def write(self, staged: Path) -> dict[str, Any]:
+        path, recording = staged / self._target.name, self._recording
+        if self._format.startswith("jsonl"):
+            return write_jsonl(recording, path, self._format != "jsonl", self._options.packed, self._progress)
+        with ExitStack() as files:
+            spool = Spool(recording, staged, files)
+            spool.fill(lambda seconds: self._progress(seconds * _READING_SHARE))
+            return self._write_signals(spool, path) if spool.tracks else self._write_records(spool, path)
+
+    def _write_records(self, spool: Spool, path: Path) -> dict[str, Any]:
+        if self._format not in _TABLE_WRITERS:
+            raise NeuroError(
+                "no-samples",
+                f"the input has no samples to write as {self._format}",
+                "Metrics and other records go in a table: .csv, .tsv or .parquet.",
+            )
+        _TABLE_WRITERS[self._format](record_table(spool, self._recording.warn), path)
+        start = self._recording.start
+        end = max((record["t"] for record in spool.others() if is_number(record.get("t"))), default=start)
+        return _facts(end - start, spool.events)
+
+    def _write_signals(self, spool: Spool, path: Path) -> dict[str, Any]:
+        warn = self._recording.warn
+        if counts := ", ".join(f"{count} {kind}" for kind, count in spool.other_counts.items()):
+            warn(f"records other than samples and events were left out ({counts}); .jsonl keeps them")
+        main, *others = arrange(spool, warn)
+        duration = main.clock.end - main.clock.start
+        furthest = 0
+
+        def advance(sample: int) -> None:
+            nonlocal furthest
+            furthest = max(furthest, sample)
+            self._progress(duration * (_READING_SHARE + (1 - _READING_SHARE) * furthest / main.clock.count))
+
+        main.advance = advance
+        self._write_signal(main, path)
+        seen = Counter([main.clock.stream])
+        for signal in others:
+            stream = signal.clock.stream
+            seen[stream] += 1
+            what = f"{stream} at {signal.rate:g} Hz is not in step with the main signal"
+            if self._format == "bids":
+                warn(f"{what}, and was left out; the other formats keep it")
+                continue
+            beside = path.with_suffix(f".{stream}{seen[stream] if seen[stream] > 1 else ''}{path.suffix}")
+            warn(f"{what}, so it has a file of its own: {beside.name}")
+            self._write_signal(signal, beside)
+        return _facts(duration, main.events)
+
+    def _write_signal(self, signal: Signal, path: Path) -> None:
+        if self._format in _TABLE_WRITERS:
+            _TABLE_WRITERS[self._format](signal_table(signal), path)
+        elif self._format == "brainvision":
+            write_brainvision(Grid(signal), path)
+        elif self._format == "fif":
+            from neurocli.formats.writers.fif import write_fif
+
+            write_fif(Grid(signal), path)
+        elif self._format == "bids":
+            from neurocli.formats.writers.bids import write_bids
+
+            write_bids(Grid(signal), path.parent, self._options)
+        else:
+            write_edf(Grid(signal), path, 2 if self._format == "edf" else 3)
+
+    def moves(self, staged: Path) -> tuple[dict[Path, Path], list[Path]]:
+        """The place of each staged file, the target last; and the files that they make stale."""
+        check_target(self._target, self._options)  # again: writing took time
+        stale: list[Path] = []
+        if self._format == "bids":
+            from neurocli.formats.writers.bids import fit_to_tree
+
+            stale = fit_to_tree(staged, self.folder, self._options)
+        files = sorted(filter(Path.is_file, staged.rglob("*")), reverse=True)
+        files.sort(key=lambda path: (path.name == self._target.name, path.suffix == ".vhdr"))
+        moves = {path: self.folder / path.relative_to(staged) for path in files}
+        check_replaceable(moves.values(), self._options.force or self._format == "bids")
+        for path in files if self._format != "bids" else ():
+            path.chmod(0o600)  # as private as a recording
+        return moves, stale
+
+
+def _facts(duration: float, events: list[Event]) -> dict[str, Any]:
+    kinds = Counter(event.kind for event in events)
+    return {"duration": round(duration, 6), "labels": kinds["label"], "gaps": kinds["gap"]}

@@ -1,0 +1,56 @@
+"""FIF, through MNE."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import mne
+
+from neurocli.formats.options import voltage_unit
+from neurocli.formats.writers.brainvision import write_brainvision
+from neurocli.formats.writers.signals import Grid
+from neurocli.formats.writers.text import as_ascii
+
+
+@contextmanager
+def as_raw(grid: Grid, folder: Path, names: list[str] | None = None) -> Iterator[Any]:
+    """The samples as an MNE object with no annotations. It reads from a BrainVision file, so memory stays small."""
+    signal = grid.signal
+    with TemporaryDirectory(dir=folder) as scratch, warnings.catch_warnings(), mne.use_log_level("ERROR"):
+        warnings.simplefilter("ignore")
+        header = Path(scratch, "samples.vhdr")
+        write_brainvision(grid, header, names)
+        raw = mne.io.read_raw_brainvision(header, eog=())
+        kinds = [
+            stream if stream in ("eeg", "ecg", "eog") and voltage_unit(unit) else "misc"
+            for stream, unit in zip(signal.streams, signal.units, strict=True)
+        ]
+        changes = zip(raw.ch_names, kinds, raw.get_channel_types(), strict=True)
+        raw.set_channel_types(
+            {name: kind for name, kind, was in changes if kind != was}, on_unit_change="ignore"
+        )
+        yield raw.set_annotations(None)
+
+
+def write_fif(grid: Grid, path: Path) -> None:
+    notes, rate = grid.annotations(), grid.signal.rate
+    with as_raw(grid, path.parent, list(map(as_ascii, grid.signal.channels))) as raw:
+        onsets, durations = [note.sample / rate for note in notes], [note.length / rate for note in notes]
+        # MNE keeps this spelling for its own escape of a colon, and refuses it.
+        texts = [note.text.replace("{COLON}", "{colon}") for note in notes]
+        extras = [_exact(note.text, grid) for note in notes]
+        raw.set_annotations(mne.Annotations(onsets, durations, texts, extras=extras if any(extras) else None))
+        raw.save(path.with_suffix(".fif"), buffer_size_sec=max(1.0, 1 / rate))[0].rename(path)
+
+
+def _exact(text: str, grid: Grid) -> dict[str, str]:
+    """FIF's own text is Latin-1, but an annotation's extras are JSON and can hold any."""
+    if max(text, default="") <= "\xff":
+        return {}
+    grid.signal.warn(
+        "FIF spells letters outside Latin-1 like &#30446; in a label; the exact text is in the annotation's extras"
+    )
+    return {"text": text}

@@ -1,0 +1,155 @@
+"""Samples, or any other records, as rows and columns."""
+
+import math
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import orjson
+
+from neurocli.errors import NeuroError
+from neurocli.formats.writers.signals import Signal
+from neurocli.formats.writers.spool import Event, Spool
+from neurocli.formats.writers.text import distinct, renaming
+from neurocli.records.notices import Warn
+from neurocli.records.types import EVENT_TYPES, Record, is_number
+
+MAX_COLUMNS = 16_384  # as in a spreadsheet
+_BLOCK_CELLS = 200_000
+_MAX_DEPTH = 8
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, type]
+    """Each is of `bool`, `int`, `float` or `str`."""
+    blocks: Iterator[list[Any]]
+    """Some rows at a time, column by column: an array with NaN, or a list with None, where a value is missing."""
+
+
+def signal_table(signal: Signal) -> Table:
+    """A row for each sample, at its own time. So a gap needs no filler: `time` jumps."""
+    names = distinct(signal.channels, ("time", "label"))
+    if message := renaming(signal.channels, names):
+        signal.warn(message)
+    _warn_of_durations(signal.events, signal.warn)
+    return Table({"time": float, **dict.fromkeys(names, float), "label": str}, _signal_blocks(signal))
+
+
+def _signal_blocks(signal: Signal) -> Iterator[list[Any]]:
+    on_samples, in_holes = _placed(signal)
+    marked, first = sorted(on_samples), 0
+    for stop in sorted({*in_holes, signal.clock.count}):
+        for block in signal.blocks(first, stop):
+            end = first + len(block)
+            labels: list[str | None] = [None] * len(block)
+            for sample in marked[bisect_left(marked, first) : bisect_left(marked, end)]:
+                labels[sample - first] = _joined(on_samples[sample])
+            yield [signal.clock.times(first, end).round(6), *block.T, labels]
+            first = end
+        if events := in_holes.get(stop):
+            nothing = np.full((len(signal.channels), len(events)), np.nan)
+            yield [np.round([event.t for event in events], 6), *nothing, [event.text for event in events]]
+
+
+def _placed(signal: Signal) -> tuple[dict[int, list[Event]], dict[int, list[Event]]]:
+    """Events by their nearest sample; and those inside a hole, by the sample that ends it."""
+    clock, on_samples, in_holes = signal.clock, defaultdict(list), defaultdict(list)
+    holes = {hole.before: hole.samples for hole in clock.holes}
+    for event in signal.events:
+        sample, past = clock.locate(event.t)
+        lost = holes.get(sample + 1, 0)
+        if lost and event.kind != "gap" and 0.5 < past < lost + 0.5:
+            in_holes[sample + 1].append(event)
+        else:
+            on_samples[min(sample + (past > lost + 0.5), clock.count - 1)].append(event)
+    return on_samples, in_holes
+
+
+def _joined(events: list[Event]) -> str:
+    return " | ".join(event.text for event in events)
+
+
+def _warn_of_durations(events: list[Event], warn: Warn) -> None:
+    if any(event.duration and event.kind == "label" for event in events):
+        warn("the label column keeps where labels begin, but not how long they last")
+
+
+def record_table(spool: Spool, warn: Warn) -> Table:
+    """A row for each record. An event goes on the next row, unless there is nothing but events."""
+    has_rows = bool(spool.other_counts)
+
+    def rows() -> Iterator[Record]:
+        for record in spool.others():
+            if not has_rows and record["type"] == "label":
+                yield {"label" if key == "text" else key: value for key, value in _flat(record)}
+            elif not (has_rows and record["type"] in EVENT_TYPES):
+                yield dict(_flat(record))
+
+    columns, times = _survey(rows())
+    if not times:
+        raise NeuroError(
+            "empty-input", "the input holds no records to put in a table", "Check what wrote it."
+        )
+    labels: dict[int, list[Event]] = defaultdict(list)
+    if has_rows:
+        _warn_of_durations(spool.events, warn)
+        for event in spool.events:
+            labels[min(bisect_left(times, event.t), len(times) - 1)].append(event)
+    text_column, time_column = distinct(("label", "label_t"), columns)
+    if has_rows:
+        columns |= {text_column: str, time_column: float}
+    cells = {at: {text_column: _joined(events), time_column: events[0].t} for at, events in labels.items()}
+    return Table(
+        columns, _record_blocks(({**row, **cells.get(at, {})} for at, row in enumerate(rows())), columns)
+    )
+
+
+def _flat(value: Record, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    for key, item in value.items():
+        if isinstance(item, dict) and depth < _MAX_DEPTH:
+            is_per_channel = not depth and key == "channels" and all(type(v) is dict for v in item.values())
+            yield from _flat(item, "" if is_per_channel else f"{prefix}{key}.", depth + 1)
+        else:
+            yield prefix + key, item
+
+
+def _survey(rows: Iterator[Record]) -> tuple[dict[str, type], "array[float]"]:
+    """The type of each column, and the latest time reached at each row."""
+    seen: dict[str, set[type]] = defaultdict(set)
+    times, latest = array("d"), -math.inf
+    for row in rows:
+        for name, value in row.items():
+            seen[name].add(float if type(value) is int and value >= 2**63 else type(value))
+        if len(seen) > MAX_COLUMNS:
+            raise NeuroError(
+                "too-large",
+                f"the table would have over {MAX_COLUMNS:,} columns",
+                "Keep fewer keys, or use .jsonl.",
+            )
+        latest = max(latest, row["t"]) if is_number(row.get("t")) else latest
+        times.append(latest)
+    return {name: _common_type(seen[name]) for name in sorted(seen, key=lambda name: name != "t")}, times
+
+
+def _common_type(types: set[type]) -> type:
+    types = types - {type(None)}
+    if types in ({bool}, {int}):
+        return types.pop()
+    return float if types <= {int, float} else str
+
+
+def _record_blocks(rows: Iterator[Record], columns: dict[str, type]) -> Iterator[list[Any]]:
+    while block := list(islice(rows, _BLOCK_CELLS // len(columns))):
+        yield [[_cell(row.get(name), kind) for row in block] for name, kind in columns.items()]
+
+
+def _cell(value: Any, kind: type) -> Any:
+    if value is None or type(value) is kind:
+        return value
+    return orjson.dumps(value).decode() if kind is str else kind(value)
