@@ -39,7 +39,7 @@ def open_binary(path: Path, head: bytes, options: ReadOptions) -> Recording | No
     suffix = path.suffix.lower()
     if suffix in _OTHER_HEADERS or (suffix in _OTHER_BINARY and _is_binary(head)):
         return _open(suffix[1:], Workspace(path), options)
-    if suffix in _OWN_SUFFIXES and (_is_binary(head) or head.startswith(b"0       ")):
+    if suffix in _OWN_SUFFIXES and (_is_binary(head) or re.fullmatch(rb"0 {7}[^\r\n]*", head)):
         raise damaged(path, f"it does not begin as a {suffix} file does")
     return None
 

@@ -22,6 +22,7 @@ from neurocli.formats.channels import stream_by_name
 from neurocli.records.samples import Array
 
 _TRIGGER_BITS = 0xFFFF  # BioSemi keeps the amplifier's own status in the bits above
+_GRACE_SECONDS = 60.0  # a label may be typed just after the last sample
 _ROUNDING_SECONDS = 0.0011  # some writers give a record's time to the millisecond
 
 
@@ -46,6 +47,7 @@ class EdfRecording(BlockRecording):
         self.format = "bdf" if edf.sample_bytes == 3 else "edf"
         self.duration = self._end_of(self._runs[-1])
         self._describe(signals, self.format)
+        self._drop_late_notes()
         self._measure_rate()
 
     @contextmanager
@@ -104,6 +106,13 @@ class EdfRecording(BlockRecording):
                     time = onset
                 self.notes.extend(Note(onset, duration, text) for text in texts if text)
         return time
+
+    def _drop_late_notes(self) -> None:
+        """An excerpt may keep annotations of the recording that it was cut from."""
+        end = self._end_of(self._runs[-1]) + _GRACE_SECONDS
+        if late := [note.text for note in self.notes if note.offset > end]:
+            self.warn(f"annotations after the signal's end are left out: {len(late)}, from {late[0]!r}")
+            del self.notes[-len(late) :]
 
     def _signals(self, file: IO[bytes]) -> list[Signal]:
         signals = []

@@ -99,7 +99,7 @@ class XdfRecording(BlockRecording):
         if len(stream.stamps) > 1:
             seconds = sum(run.end - run.time for run in runs)
             self.measured_rates[name] = len(stream.stamps) / seconds
-        if any(run.time - stream.stamps[run.first] > 1 for run in runs[1:]):
+        if any(run.time - stream.stamps[run.first] > 1 for run in runs if run.follows_break):
             self.warn(f"the clock of {stream.name!r} steps back, so later labels may be out of place")
 
     def _lead(self, signals: list[Signal]) -> Stream:
@@ -108,7 +108,7 @@ class XdfRecording(BlockRecording):
 
     def _breaks(self, signals: list[Signal]) -> list[Note]:
         runs = self._runs[self._lead(signals)]
-        return [Note(a.end - self._zero, b.time - a.end, "") for a, b in pairwise(runs)]
+        return [Note(a.end - self._zero, b.time - a.end, "") for a, b in pairwise(runs) if b.follows_break]
 
     def _blocks(self, signals: list[Signal], offset: float) -> Iterator[Block]:
         lead = self._lead(signals)

@@ -8,7 +8,8 @@ import numpy as np
 from neurocli.records.samples import Array
 
 _CERTAIN_BREAK_SECONDS = 1.0
-_LARGEST_JITTER_SECONDS = 0.25
+_JITTER_SECONDS = (0.1, 0.25)  # the least and the most that an uneven clock is forgiven
+_PIECE_SECONDS = 10.0
 _SETTLING_SECONDS = 2.0
 
 
@@ -17,6 +18,7 @@ class Run(NamedTuple):
     stop: int
     time: float
     period: float
+    follows_break: bool
 
     @property
     def end(self) -> float:
@@ -24,16 +26,28 @@ class Run(NamedTuple):
 
 
 def fit_runs(stamps: Array, rate: float) -> list[Run]:
-    """A straight line through each stretch between breaks. No run begins before the last has ended."""
+    """Straight pieces that follow the clock's drift. No run begins before the last has ended."""
     period = _usual_period(stamps, rate)
     runs: list[Run] = []
     for first, stop in pairwise([0, *_breaks(stamps, period), len(stamps)]):
-        part, index = stamps[first:stop] - stamps[first], np.arange(stop - first)
-        slope = float(np.polyfit(index, part, 1)[0]) if part[-1] > 5 * _SETTLING_SECONDS else period
-        slope = slope if slope > 0 else period
-        time = float(stamps[first] + np.mean(part - slope * index))
-        runs.append(Run(first, stop, max(time, runs[-1].end) if runs else time, slope))
+        knots = _knots(stamps[first:stop], period)
+        delay = max(0.0, runs[-1].end - knots[0][1]) if runs else 0.0
+        for (a, begin), (b, end) in pairwise(knots):
+            runs.append(
+                Run(first + a, first + b, begin + delay, (end - begin) / (b - a), bool(runs) and a == 0)
+            )
     return runs
+
+
+def _knots(stamps: Array, period: float) -> list[tuple[int, float]]:
+    """Rising pairs of index and time, each from the median of the timestamps around it."""
+    span = max(1, round(_PIECE_SECONDS / period))
+    knots: list[tuple[int, float]] = []
+    for at in np.linspace(0, len(stamps), max(1, len(stamps) // span) + 1).round().astype(int).tolist():
+        near = np.arange(max(0, at - span // 2 - 1), min(len(stamps), at + span // 2 + 1))
+        time = float(np.median(stamps[near] - (near - at) * period))
+        knots.append((at, max(time, knots[-1][1] + (at - knots[-1][0]) * period / 2) if knots else time))
+    return knots
 
 
 def _usual_period(stamps: Array, rate: float) -> float:
@@ -52,7 +66,8 @@ def _breaks(stamps: Array, period: float) -> list[int]:
     if not len(steps):
         return []
     jitter = float(np.percentile(np.abs(steps), 99.5, method="lower"))
-    least = max(0.75 * period, min(_LARGEST_JITTER_SECONDS, 3 * jitter), 0.002)
+    forgiven = 0.002 if jitter < 0.05 * period else float(np.clip(3 * jitter, *_JITTER_SECONDS))
+    least = max(0.75 * period, forgiven)
     span = max(2, round(_SETTLING_SECONDS / period))
     breaks = [0]
     for at in (np.flatnonzero((steps > least) | (steps < -_CERTAIN_BREAK_SECONDS)) + 1).tolist():
