@@ -21,12 +21,14 @@ def convert(capture: Capture, progress: Callable[[float], None], keep: bool = Fa
     noted: dict[str, Any] = {name: recording.header.get(name) for name in ("subject", "task", "run")}
     options = noted | {name: value for name, value in capture.options.items() if value is not None}
     exported = export(recording, capture.target, ExportOptions(**options), progress, sources=[capture.path])
+    files = [Path(name) for name in exported["files"]]
     if not keep:
-        for path in (*map(Path, exported.get("files", ())), capture.target, capture.target.parent):
+        for path in (*files, *{file.parent for file in files}):
             sync_path(path)
         capture.path.unlink(missing_ok=True)
     capture.forget()
-    return {name: exported[name] for name in ("format", "bytes", "files", "warnings") if name in exported}
+    facts = {name: exported[name] for name in ("format", "files", "warnings")}
+    return {**facts, "bytes": sum(file.stat().st_size for file in files)}
 
 
 def discard_if_empty(capture: Capture) -> bool:

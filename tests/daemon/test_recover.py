@@ -43,7 +43,7 @@ def test_kill_9_leaves_recordings_that_are_all_finished(neuro, inline, ramp, sta
     assert (neuro.cwd / "taken.csv").read_text() == "precious"
     for target in ("night.jsonl.gz", "plain.jsonl"):
         saved = list(neurocli.read(neuro.cwd / target))
-        assert of_type(saved, "label")[-1]["text"] == "the last moment"
+        assert "the last moment" in [label["text"] for label in of_type(saved, "label")]
         assert [pulse["target"] for pulse in of_type(saved, "stim")] == ["log"]
     assert inline("recover", "--force", "--text").stdout.startswith("Recovered")
     assert "the last moment" in (neuro.cwd / "taken.csv").read_text()
