@@ -190,6 +190,8 @@ def write_with_filler(folder, suffix):
         pybv.write_brainvision(
             data=data, sfreq=RATE, ch_names=["O1"], fname_base="a", folder_out=folder, events=events
         )
+        markers = path.with_suffix(".vmrk")
+        markers.write_bytes(markers.read_bytes().replace(b"Comment,BAD_gap", b"Bad Interval,BAD_gap"))
         return path
     raw = make_raw().set_annotations(mne.Annotations(*zip(*notes, strict=True)))
     raw.save(path, verbose="error") if suffix == ".fif" else raw.export(path, verbose="error")

@@ -1,5 +1,6 @@
 """FIF, BrainVision, EEGLAB, GDF, and whatever else MNE opens."""
 
+import re
 import warnings
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ _SUFFIXES = {"fif": ".fif", "brainvision": ".vhdr", "eeglab": ".set", "gdf": ".g
 _KINDS = {"ecg": "ecg", "eog": "eog", "stim": "trigger"} | dict.fromkeys(
     ("eeg", "ecog", "seeg", "dbs"), "eeg"
 )
+_MARKER_TYPE = re.compile(r"^(?:Comment/|Bad Interval/(?=BAD_))")  # BrainVision types that add nothing
 _HINTS = {
     "eeglab": "Save it from EEGLAB as one continuous dataset, in MATLAB's version 7 format or older.",
     "fif": "It must hold raw data, not epochs or averages. Copy or export it again.",
@@ -103,7 +105,7 @@ class MneRecording(BlockRecording):
     def _annotations(self) -> list[Note]:
         found, notes = self._raw.annotations, []
         for onset, duration, text in zip(found.onset, found.duration, found.description, strict=True):
-            text = str(text).removeprefix("Comment/") if self.format == "brainvision" else str(text)
+            text = _MARKER_TYPE.sub("", str(text)) if self.format == "brainvision" else str(text)
             # These formats cannot give an instant less than one sample.
             instant = self.format != "fif" and duration < 1.5 / self._rate and not text.startswith("BAD_")
             notes.append(Note(float(onset - self._raw.first_time), 0.0 if instant else float(duration), text))

@@ -42,12 +42,11 @@ def fit_runs(stamps: Array, rate: float) -> list[Run]:
 def _knots(stamps: Array, period: float) -> list[tuple[int, float]]:
     """Rising pairs of index and time, each from the median of the timestamps around it."""
     span = max(1, round(_PIECE_SECONDS / period))
-    if len(stamps) > span:  # bursts bias the median period, and with it the first and last knot
-        period = max(period / 2, float(np.polyfit(np.arange(len(stamps)), stamps - stamps[0], 1)[0]))
     knots: list[tuple[int, float]] = []
     for at in np.linspace(0, len(stamps), max(1, len(stamps) // span) + 1).round().astype(int).tolist():
         near = np.arange(max(0, at - span // 2 - 1), min(len(stamps), at + span // 2 + 1))
-        time = float(np.median(stamps[near] - (near - at) * period))
+        slope = np.polyfit(near - at, stamps[near] - stamps[0], 1)[0] if len(stamps) > span > 1 else period
+        time = float(np.median(stamps[near] - (near - at) * slope))
         knots.append((at, max(time, knots[-1][1] + (at - knots[-1][0]) * period / 2) if knots else time))
     return knots
 
