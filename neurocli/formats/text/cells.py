@@ -12,6 +12,7 @@ _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
 }
+_ACCOUNTANTS_MINUS = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
 CLOCK = re.compile(r"(?<![\d:])(\d{1,2}):(\d\d)(?::(\d\d))?(?:[.,:](\d+))?(?:\s*([AP])M)?", re.IGNORECASE)
 
 
@@ -39,6 +40,8 @@ def number(cell: str, decimal: str) -> float | None:
         return math.nan
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
+    if negative := _ACCOUNTANTS_MINUS.fullmatch(cell):
+        cell = f"-{negative[1] or negative[2]}"
     if grouped := _GROUPED[decimal].fullmatch(cell):
         cell = cell.replace(grouped[1][0], "")
     try:

@@ -57,6 +57,8 @@ def sniff(lines: list[str], path: Path) -> Dialect:
         names = _rejoined(names)
     decimal = decimal_mark([cell for row in examples for cell in row])
     preamble = lines[: first_row if header is None else header]
+    if not names and all(len(row) == width and not row[-1] for row in examples):
+        width -= 1  # each line ends with a delimiter
     width = len(names) or width
     return Dialect(delimiter, decimal, width, preamble, names, units, first_row, examples)
 
@@ -111,6 +113,8 @@ def _find_header(lines: list[str], delimiter: str, width: int) -> tuple[int | No
         cells = split(line.lstrip("%# "), delimiter)
         filled = [cell for cell in cells if not is_missing(cell)]
         values = sum(map(is_value, filled[:MAX_COLUMNS]))
+        if header == index - 1 and width > 1 and set(cells) - {""} == {"-"}:
+            first = index + 1  # a row of units, with none to give
         if not filled or (comment and (values or len(cells) != width or width == 1 or "=" in line)):
             continue
         if header is not None and not run and not values and _are_units(filled):

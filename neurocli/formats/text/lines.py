@@ -1,6 +1,7 @@
 """A text file as blocks of whole lines."""
 
 import re
+import statistics
 from collections.abc import Generator
 from pathlib import Path
 
@@ -65,10 +66,12 @@ def _decoded(text: bytes) -> str:
 
 def _is_whole(line: str, earlier: list[str]) -> bool:
     *before, cell = _SEPARATORS.split(line)
-    rows = (_SEPARATORS.split(other) for other in earlier)
+    rows = [_SEPARATORS.split(other) for other in earlier[-max(20, 20_000 // (len(before) + 1)) :]]
+    if len(before) + 1 < statistics.mode(len(row) for row in reversed(rows)):
+        return False
     above = [row[-1] for row in rows if len(row) == len(before) + 1]
     if not cell.strip():
-        return above.count(cell) > len(earlier) / 2
+        return above.count(cell) > len(rows) / 2
     if "." in cell:
         places = [len(other.rpartition(".")[2]) for other in above if "." in other]
         enough = len(places) >= (1 if len(set(places)) == 1 and len(cell.rpartition(".")[2]) > 1 else 8)
@@ -76,4 +79,6 @@ def _is_whole(line: str, earlier: list[str]) -> bool:
     if cell.isdigit() and line[: -len(cell)].endswith(",") and re.search(r"[;\t]", line):
         decimals = [len(other) for other in above if other.isdigit()]  # after a decimal comma
         return len(decimals) >= 8 and len(cell) >= max(decimals)
+    if len(cell.strip()) > 3 and len(above) >= 8 and {len(other) for other in above} == {len(cell)}:
+        return True
     return cell in above and not any(other != cell and other.startswith(cell) for other in above)

@@ -1,6 +1,7 @@
 """A text file as a recording."""
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import chain, pairwise
 from pathlib import Path
@@ -48,8 +49,8 @@ class TextRecording(Recording):
             raise too_wide(path, widest)
         self._time = None if layout.time is None else TimeColumn(table, layout.time, options.rate)
         head = table.head(*self._columns())
-        layout.streams = settle.present(layout.streams, head)
         times = self._seconds(head, math.nan)
+        layout.streams = settle.present(layout.streams, head, times)
         known = times[np.isfinite(times)]
         if not layout.streams and not (layout.metrics and len(known)):
             raise no_rows(path)
@@ -161,5 +162,7 @@ class TextRecording(Recording):
     def _label_text(self, cell: str) -> str:
         value = number(cell, self._table.dialect.decimal)
         if value is None:
-            return cell
+            # An export marks a hole that its times show as well, and shields formulas with a quote.
+            kept = " | ".join(part for part in cell.split(" | ") if part != "BAD_gap")
+            return re.sub(r"^'(?=[-=+@])", "", kept)
         return f"{value:.15g}" if value and math.isfinite(value) else ""

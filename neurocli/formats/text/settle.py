@@ -8,8 +8,9 @@ from neurocli.dsp.faults import amplitude_warning
 from neurocli.errors import NeuroError, UsageError
 from neurocli.formats.channels import normalise, stream_by_name
 from neurocli.formats.options import MICROVOLTS_IN
-from neurocli.formats.text.clock import Counter, is_steady, rate_shown
+from neurocli.formats.text.clock import Counter, Counts, is_steady, rate_shown
 from neurocli.formats.text.layout import Stream
+from neurocli.formats.text.stamps import typical_step
 from neurocli.formats.text.table import Array, Block, Table
 from neurocli.formats.text.tracks import Timing, own_rows
 from neurocli.records.checks import MAX_RATE, MIN_RATE
@@ -21,7 +22,7 @@ _ENOUGH_SECONDS = 2.0
 _FASTEST_CAMERA = 61.0
 
 
-def present(streams: dict[str, Stream], head: Block) -> dict[str, Stream]:
+def present(streams: dict[str, Stream], head: Block, times: Array) -> dict[str, Stream]:
     """The streams without the sensors that were switched off, in the usual order."""
     kept = {}
     for kind in SAMPLE_TYPES:
@@ -29,12 +30,20 @@ def present(streams: dict[str, Stream], head: Block) -> dict[str, Stream]:
             continue
         filled = np.isfinite(head.matrix(stream.columns))
         if stream.sparse is None:
-            stream = replace(stream, sparse=bool(filled.any(axis=0).mean() < 0.9))
+            stream = replace(stream, sparse=_takes_turns(np.flatnonzero(filled.any(axis=0)), times))
         if kind in ("ppg", "aux"):
             stream = _picked(stream, np.flatnonzero(filled.any(axis=1)).tolist())
         if filled.any():
             kept[kind] = stream
     return kept
+
+
+def _takes_turns(rows: Counts, times: Array) -> bool:
+    """Whether blanks are the rows of a faster or another sensor, as opposed to lost samples."""
+    if not 1 < len(rows) < 0.9 * len(times):
+        return False
+    known = times[np.isfinite(times)]
+    return bool(np.mean(np.diff(rows) > 1) > 0.9) or not is_steady(known, typical_step(known))
 
 
 def _picked(stream: Stream, picks: list[int]) -> Stream:
@@ -93,10 +102,12 @@ def timing(kind: str, stream: Stream, head: Block, times: Array, given: float | 
     known = own[np.isfinite(own)]
     shown = rate_shown(known)
     is_sure = shown is not None and (np.ptp(known) >= _ENOUGH_SECONDS or is_steady(known, 1 / shown))
-    rate = given or stream.rate or _device_rate(stream, shown, bool(is_sure)) or shown
+    rate = given or stream.rate or _device_rate(stream, shown, bool(is_sure)) or (shown if is_sure else None)
     if not rate or not MIN_RATE <= rate <= MAX_RATE:
         cause = (
-            "has timestamps that show no sampling rate" if len(known) else "does not say its sampling rate"
+            "has too few or too uneven timestamps to show its rate"
+            if len(known)
+            else "does not say its sampling rate"
         )
         raise NeuroError("which-rate", f"{table.path} {cause}", "Give it with --rate HZ, like --rate 256.")
     if kind == "eeg" and rate < _SLOWEST_EEG and not given:
@@ -116,7 +127,7 @@ def timing(kind: str, stream: Stream, head: Block, times: Array, given: float | 
     trusted = agrees or not is_sure or (not given and not is_steady(known, 1 / (shown or rate)))
     steps = np.diff(known) * rate
     # Stamps that come in bursts tell when samples arrived, not when they were taken.
-    is_framed = stream.uneven and len(steps) > 1 and agrees and np.mean(steps > 0.2) > 0.95
+    is_framed = stream.uneven and len(steps) > 1 and agrees and np.mean(steps > 0.05) > 0.95
     resample = bool(is_framed and np.abs(steps - 1).max() > 0.02 and (rate <= _FASTEST_CAMERA or not steady))
     return Timing(rate, offset, steady, bool(trusted), step, resample)
 

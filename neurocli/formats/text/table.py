@@ -19,6 +19,7 @@ from neurocli.records.notices import Warn
 Array = NDArray[np.float64]
 _HEAD_BLOCKS = 6
 _LARGEST = 1e30
+_SUMMARIES = ("total", "sum", "average", "mean")
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Table:
 
     def find(self, pattern: str) -> list[int]:
         """The columns whose whole name matches, in any letter case."""
-        return [i for i, name in enumerate(self.names) if re.fullmatch(pattern, name, re.IGNORECASE)]
+        matches = re.compile(pattern, re.IGNORECASE).fullmatch
+        spellings = ((name, name.replace(" ", "_"), name.replace(" ", "")) for name in self.names)
+        return [column for column, names in enumerate(spellings) if any(map(matches, names))]
 
     def first(self, pattern: str) -> int | None:
         return next(iter(self.find(pattern)), None)
@@ -115,7 +118,7 @@ class Table:
             raise ValueError
         if any(line.rstrip(mark + " ").count(mark) >= self.width for line in lines):
             raise ValueError
-        if "#" in text or "%" in text:
+        if "#" in text or "%" in text or lines[-1].partition(mark)[0].lower() in _SUMMARIES:
             raise ValueError
         filled = _blanks_as_nan(text.replace(",", ".") if comma else text, mark)
         values = np.loadtxt(filled, delimiter=mark, usecols=numbers, ndmin=2, comments=None)
@@ -135,6 +138,9 @@ class Table:
                 continue
             if not any(map(is_value, cells)) and not all(map(is_missing, cells)) and self.width > 1:
                 self._warn_once("words", f"line {place} holds no numbers; lines like it were passed over")
+                continue
+            if cells[0].lower() in _SUMMARIES:
+                self._warn_once("summary", f"line {place} is a spreadsheet's summary, and was left out")
                 continue
             if any(cells[self.width :]):
                 raise NeuroError(
