@@ -3,10 +3,9 @@
 import contextlib
 import os
 import subprocess
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +47,7 @@ class Plan:
 def destination(file: str | None, session: str) -> Path:
     if file == "-":
         raise UsageError("bad-file", "record writes to a file", "To write to stdout, use: neuro stream")
-    if file is not None:
-        return Path(file).expanduser().absolute()
-    folder, stem = config.folder("recordings"), f"{time.strftime('%Y%m%d-%H%M%S')}-{session}"
-    names = (f"{stem}{f'-{i}' if i > 1 else ''}.jsonl.gz" for i in count(1))
-    return folder / next(name for name in names if not any(folder.glob(f"{name}*")))
+    return captures.new_home_recording(session) if file is None else Path(file).expanduser().absolute()
 
 
 def _checked_capture(plan: Plan) -> Capture:

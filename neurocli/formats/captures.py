@@ -98,6 +98,13 @@ def beside(target: Path, options: dict[str, Any]) -> Capture:
     return Capture(next(name for name in names if not os.path.lexists(name)), target, options)
 
 
+def new_home_recording(name: str) -> Path:
+    """A free name under the home, beginning with the time."""
+    folder, stem = config.folder("recordings"), f"{time.strftime('%Y%m%d-%H%M%S')}-{name}"
+    paths = (folder / f"{stem}{f'-{i}' if i > 1 else ''}.jsonl.gz" for i in count(1))
+    return next(path for path in paths if not (path.exists() or Path(f"{path}.capture.jsonl").exists()))
+
+
 def capture_at(path: Path) -> Capture:
     """What a file was to become, by its ticket, else by its name. Any other file is its own target."""
     plain = Capture(path, path)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from neurocli.errors import NeuroError, file_error
-from neurocli.formats.captures import Capture, sync_path
+from neurocli.formats.captures import Capture, new_home_recording, sync_path
 from neurocli.formats.writers import ExportOptions, export
 from neurocli.records.codec import MAX_LINE_BYTES, decode
 from neurocli.records.notices import Warn
@@ -23,12 +23,25 @@ def convert(capture: Capture, progress: Callable[[float], None], keep: bool = Fa
     exported = export(recording, capture.target, ExportOptions(**options), progress, sources=[capture.path])
     files = [Path(name) for name in exported["files"]]
     if not keep:
+        if any("left out" in warning for warning in exported["warnings"]):
+            exported["warnings"].append(f"all of it is kept in {_keep_whole(capture)}")
         for path in (*files, *{file.parent for file in files}):
             sync_path(path)
         capture.path.unlink(missing_ok=True)
     capture.forget()
     facts = {name: exported[name] for name in ("format", "files", "warnings")}
     return {**facts, "bytes": sum(file.stat().st_size for file in files)}
+
+
+def _keep_whole(capture: Capture) -> Path:
+    """A copy under the home, for a target that cannot hold everything: a recording cannot be made again."""
+    from neurocli.formats.opening import open_recording
+
+    copy = new_home_recording(capture.target.stem[:64])
+    export(open_recording(capture.path), copy, ExportOptions())
+    sync_path(copy)
+    sync_path(copy.parent)
+    return copy
 
 
 def discard_if_empty(capture: Capture) -> bool:

@@ -99,6 +99,12 @@ def test_holes_archives_strays_and_foreign_files(neuro, inline, ramp):
     assert 3800 <= len(values(neuro.cwd / "moved.jsonl.gz")) < 4000
     assert not stray.exists()
 
+    (neuro.cwd / "more.csv.capture.jsonl").write_bytes(whole + b'{"type":"metrics","t":1039,"alpha":0.5}\n')
+    warnings = inline("recover", "more.csv.capture.jsonl").record["warnings"]
+    (kept,) = (neuro.home / "recordings").iterdir()  # a table of samples has no place for the metrics
+    assert str(kept) in warnings[-1]
+    assert (len(values(kept)), len(of_type(neurocli.read(kept), "metrics"))) == (4000, 1)
+
     (neuro.cwd / "cut.jsonl.gz").write_bytes(gzip.compress(whole)[:-500])
     mended = Path(inline("recover", "cut.jsonl.gz").record["path"])
     lines = gzip.decompress(mended.read_bytes()).splitlines()
