@@ -1,5 +1,6 @@
 """`neuro record`: by the daemon, or from a pipe."""
 
+import contextlib
 import signal
 from pathlib import Path
 
@@ -18,6 +19,14 @@ def samples(records, kind):
 
 def labels(records):
     return [(label["t"], label["text"], label["by"]) for label in of_type(records, "label")]
+
+
+def conversion(neuro):
+    for process in neuro.processes():
+        with contextlib.suppress(psutil.Error):  # the driver leaves at the same moment
+            if "neurocli.daemon.conversion" in process.cmdline():
+                return process
+    return None
 
 
 def test_a_recording_replays_the_same_samples_and_labels(neuro, inline, status_when):
@@ -116,7 +125,7 @@ def test_the_target_exists_however_the_recording_ends(neuro, inline, ramp, statu
 
     # The file ends with nobody watching, and the conversion is held up for longer than the daemon idles.
     inline("record", "d.jsonl.gz", "--source", ramp(1), "--background")
-    (child,) = wait_for(lambda: [p for p in neuro.processes() if "neurocli.daemon.conversion" in p.cmdline()])
+    child = wait_for(lambda: conversion(neuro), "the conversion to begin")
     child.suspend()
     daemon = child.parent()
     assert not psutil.wait_procs([daemon], timeout=1.8)[0]
