@@ -17,6 +17,7 @@ from neurocli.records.checks import MAX_RATE, MIN_RATE
 from neurocli.records.types import SAMPLE_TYPES, StreamInfo, make_stream
 
 _SAME_RATE = 0.06
+_CLOCK_ERROR = 0.012
 _SLOWEST_EEG = 20.0
 _ENOUGH_SECONDS = 2.0
 _FASTEST_CAMERA = 61.0
@@ -138,7 +139,8 @@ def _device_rate(stream: Stream, shown: float | None, is_sure: bool) -> float | 
     if shown is None or not is_sure:
         return stream.usual_rates[0]
     nearest = min(stream.usual_rates, key=lambda rate: abs(rate - shown))
-    return nearest if abs(shown / nearest - 1) < _SAME_RATE else None
+    # Losses make stamps look slow; nothing but a faster sensor makes them look fast.
+    return nearest if -_SAME_RATE < shown / nearest - 1 < _CLOCK_ERROR else None
 
 
 def describe(kind: str, stream: Stream, rate: float, table: Table) -> StreamInfo:
