@@ -79,7 +79,8 @@ def settings() -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(_decode(raw).replace("\r\n", "\n").replace("\r", "\n"))
+        text = _decode(raw).replace("\r\n", "\n").replace("\r", "\n")
+        return tomllib.loads(text.replace("\xa0", " "))  # what a copy from a web page brings along
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise NeuroError("bad-config", f"{path} is not valid TOML: {error}", "Correct that line.") from error
 

@@ -6,7 +6,7 @@ from typing import Any
 from neurocli.dsp.faults import amplitude_warning
 from neurocli.formats.recording import Recording
 from neurocli.records.samples import as_array
-from neurocli.records.types import SAMPLE_TYPES, Record, is_number
+from neurocli.records.types import SAMPLE_TYPES, Record, is_number, main_stream
 
 _RATE_TOLERANCE = 0.02
 
@@ -47,7 +47,9 @@ def summarise(
     end = recording.start
     for record in recording.records():
         kind = record["type"]
-        counts[kind] = counts.get(kind, 0) + 1
+        main = main_stream(header["streams"])
+        if kind != "gap" or main is None or record.get("stream", main) == main:  # a hole counts once
+            counts[kind] = counts.get(kind, 0) + 1
         if kind in SAMPLE_TYPES:
             info, samples = header["streams"][kind], as_array(record, header)
             stream = streams.setdefault(kind, _Stream(info))

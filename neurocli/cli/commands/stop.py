@@ -5,6 +5,7 @@ import typer
 from neurocli.api import sessions
 from neurocli.cli import options as opt
 from neurocli.cli.output import Output
+from neurocli.errors import NeuroError
 
 app = opt.new_app()
 
@@ -25,5 +26,11 @@ def stop(
       neuro stop --all
     """
     output = Output(json, text)
+    failure = None
     for name in [status["session"] for status in sessions.all_statuses()] if every else [session]:
-        output.emit(sessions.stop(name))
+        try:
+            output.emit(sessions.stop(name))
+        except NeuroError as error:  # the other sessions must still end
+            failure = failure or error
+    if failure:
+        raise failure

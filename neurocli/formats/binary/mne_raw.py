@@ -104,7 +104,10 @@ class MneRecording(BlockRecording):
 
     def _annotations(self) -> list[Note]:
         found, notes = self._raw.annotations, []
-        for onset, duration, text in zip(found.onset, found.duration, found.description, strict=True):
+        for onset, duration, text, extras in zip(
+            found.onset, found.duration, found.description, found.extras, strict=True
+        ):
+            text = extras.get("text", text)  # where our FIF keeps what Latin-1 cannot spell
             text = _MARKER_TYPE.sub("", str(text)) if self.format == "brainvision" else str(text)
             # These formats cannot give an instant less than one sample.
             instant = self.format != "fif" and duration < 1.5 / self._rate and not text.startswith("BAD_")
