@@ -25,6 +25,7 @@ bench: $(VENV)/.dev
 
 docs: $(VENV)/.dev
 	$(BIN)/python scripts/write_reference.py
+	$(BIN)/python scripts/write_metrics_reference.py
 
 # An environment of its own, so that neuro outlives this checkout.
 install:

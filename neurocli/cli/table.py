@@ -19,7 +19,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "export": "Convert a recording for another program.",
     },
     "Stages": {
-        "metrics": "Measure band power over a sliding window.",
+        "metrics": "Measure bands, complexity, scores, heart and head.",
         "when": "Turn a condition into triggers.",
     },
     "Kept running": {

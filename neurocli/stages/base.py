@@ -23,6 +23,10 @@ class Stage:
         """What the stage makes of any record but a header."""
         raise NotImplementedError
 
+    def flush(self) -> Iterable[Record]:
+        """What the stage still holds of a stream, when the next one's header comes."""
+        return ()
+
     def finish(self) -> Iterable[Record]:
         return ()
 
@@ -33,6 +37,7 @@ def run_stage(stage: Stage, records: Iterable[Record], pass_all: bool = False) -
         if kind == "error":
             raise NeuroError.from_record(record)
         if kind == "header":
+            yield from stage.flush()
             yield stage.start(record)
             continue
         if not stage.consumes(record) or (pass_all and kind not in ("trigger", "stim")):

@@ -6,9 +6,8 @@ from rich.text import Text
 
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record, is_number
-from neurocli.views.text import BAND_LETTERS, BAND_STYLES, STATE_STYLES, bar, clock, number, plain
-
-_NOT_VALUES = ("type", "session", "sid", "t", "n", "rx", "seq", "via", "window")
+from neurocli.views.metrics import metrics_line
+from neurocli.views.text import STATE_STYLES, clock, number, plain, values_text
 
 
 def header_line(header: Record) -> Text:
@@ -16,26 +15,6 @@ def header_line(header: Record) -> Text:
     return Text.assemble(
         plain(header.get("source", "stream"), "bold"), plain("  " + " · ".join(streams), "dim")
     )
-
-
-def _metrics(record: Record) -> Text:
-    if not all(is_number(record.get(band)) for band in ("delta", "theta", "alpha")):
-        reasons = ", ".join(dict.fromkeys(map(str, (record.get("missing") or {}).values())))
-        return Text.assemble(_values(record), plain(f"  {reasons}", "red"))
-    line = Text()
-    for band, style in BAND_STYLES.items():
-        line.append(f"{BAND_LETTERS[band]} ", style)
-        share = record.get(band)
-        line.append(f"{share:.2f} " if is_number(share) else "  –  ")
-        line.append(bar(share or 0, 10 if band == "alpha" else 4, style)).append(" ")
-    if bad := record.get("bad"):
-        line.append(plain(", ".join(f"{name} {why}" for name, why in bad.items()), "red"))
-    return line
-
-
-def _values(record: Record) -> Text:
-    shown = {k: v for k, v in record.items() if k not in _NOT_VALUES and not isinstance(v, dict | list)}
-    return plain("  ".join(f"{key} {number(value)}" for key, value in shown.items()))
 
 
 def _label(record: Record) -> Text:
@@ -75,7 +54,7 @@ def _stim(record: Record) -> Text:
 
 
 _DRAWERS: dict[str, Callable[[Record], Text]] = {
-    "metrics": _metrics,
+    "metrics": metrics_line,
     "label": _label,
     "gap": _gap,
     "state": _state,
@@ -88,5 +67,5 @@ def record_line(record: Record) -> Text:
     try:
         body = _DRAWERS[record["type"]](record)
     except (KeyError, TypeError, AttributeError, ValueError):  # not ours, or not in the shape we write
-        body = Text.assemble(plain(f"{record['type']}  ", "bold"), _values(record))
+        body = Text.assemble(plain(f"{record['type']}  ", "bold"), values_text(record))
     return Text.assemble((clock(record.get("t")) + "  ", "dim"), body)

@@ -7,6 +7,7 @@ from rich.console import Console, RenderableType
 
 from neurocli.records.types import SAMPLE_TYPES, Record
 from neurocli.views.lines import header_line, record_line
+from neurocli.views.metrics import summary_page
 from neurocli.views.summaries import SUMMARIES
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Terminal:
 
             self._traces = self._traces or Traces(self._header, self.console.width)
             self._line(self._traces.add(record))
+        elif kind == "metrics" and "windows" in record:
+            self.console.print(summary_page(record))
         elif not self._summary(record):
             self._line(record_line(record))
 

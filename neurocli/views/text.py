@@ -12,6 +12,7 @@ from neurocli.records.types import Record, is_number
 BAND_STYLES = {"delta": "blue", "theta": "cyan", "alpha": "green", "beta": "yellow", "gamma": "magenta"}
 BAND_LETTERS = dict(zip(BAND_STYLES, "δθαβγ", strict=True))
 STATE_STYLES = {"streaming": "green", "connecting": "yellow", "paused": "yellow", "stalled": "red"}
+_NOT_VALUES = ("type", "session", "sid", "t", "n", "rx", "seq", "via", "window")
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _EARLIEST_DATE = 1e8  # smaller times count from the start of a file that has no date
 
@@ -43,6 +44,11 @@ def number(value: Any) -> str:
 
 def _whole(value: Any) -> Any:
     return round(value) if isinstance(value, float) and is_number(value) else value
+
+
+def values_text(record: Record) -> Text:
+    shown = {k: v for k, v in record.items() if k not in _NOT_VALUES and not isinstance(v, dict | list)}
+    return plain("  ".join(f"{key} {number(value)}" for key, value in shown.items()))
 
 
 def size(count: float) -> str:

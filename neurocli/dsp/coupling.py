@@ -1,0 +1,47 @@
+"""How two channels, or two rhythms of one channel, move together."""
+
+import numpy as np
+
+from neurocli.dsp import spectrum
+from neurocli.records.samples import Array
+
+Band = tuple[float, float]
+_TINY = 1e-30
+
+
+def coherence(a: Array, b: Array, rate: float, segment: int, band: Band) -> float:
+    """Mean magnitude-squared coherence over a band (Carter, Knapp and Nuttall 1973)."""
+    f = spectrum.frequencies(segment, rate)
+    first, second = spectrum.segment_spectra(np.stack([a, b]), rate, segment)[
+        ..., (f >= band[0]) & (f < band[1])
+    ]
+    cross = np.abs((first * second.conj()).sum(0)) ** 2
+    return float(np.mean(cross / ((np.abs(first) ** 2).sum(0) * (np.abs(second) ** 2).sum(0) + _TINY)))
+
+
+def analytic_bands(x: Array, rate: float, *bands: Band) -> list[Array]:
+    """The analytic signal of each band of the detrended rows, cut out of one FFT of the whole window."""
+    length = x.shape[-1]
+    ramp = np.arange(length) - (length - 1) / 2
+    transform = np.fft.rfft(x - np.outer(x @ ramp / (ramp @ ramp), ramp))
+    f = spectrum.frequencies(length, rate)
+    return [
+        np.fft.ifft(2 * transform * ((f >= low) & (f < min(high, rate / 2))), length) for low, high in bands
+    ]
+
+
+def phase_amplitude(x: Array, rate: float, slow: Band, fast: Band) -> Array:
+    """Mean vector length (Canolty et al. 2006), divided by the mean amplitude so that it lies in 0–1."""
+    carrier, rider = analytic_bands(x, rate, slow, fast)
+    amplitude = np.abs(rider)
+    length: Array = np.abs((amplitude / (np.abs(carrier) + _TINY) * carrier).sum(-1))
+    length /= amplitude.sum(-1) + _TINY
+    return length
+
+
+def amplitude_correlation(x: Array, rate: float, first: Band, second: Band) -> Array:
+    """Pearson's correlation of the envelopes of two bands."""
+    a, b = (np.abs(band) for band in analytic_bands(x, rate, first, second))
+    a, b = a - a.mean(-1, keepdims=True), b - b.mean(-1, keepdims=True)
+    correlation: Array = (a * b).sum(-1) / np.sqrt((a * a).sum(-1) * (b * b).sum(-1) + _TINY)
+    return correlation

@@ -1,0 +1,66 @@
+"""Where on the head each channel is, going by its 10-20 name."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_SITE = re.compile(r"([A-Za-z]+?)(z|\d+)h?")
+_OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
+_FRONT = ("Fp", "AFp", "AF", "AFF", "F")
+_BACK = ("O", "OI", "I", "POO", "PO", "PPO", "P")
+_BEHIND_THE_EARS = ("TP",)
+_MIDDLE = ("C", "FCC", "CCP")
+_OTHERS = ("FC", "FFC", "FT", "FFT", "FTT", "T", "TTP", "TPP", "CP", "CPP")
+
+
+@dataclass(frozen=True)
+class Region:
+    description: str
+    choices: tuple[tuple[str, ...], ...]
+    """Rows of electrodes, best first. The first choice that the montage has any of is taken."""
+    else_all: bool = False
+
+
+REGIONS = {
+    "all": Region("any EEG", (), else_all=True),
+    "front": Region("frontal EEG (Fp, AF, F)", (_FRONT,)),
+    "back": Region("posterior EEG (O, PO, P; else TP)", (_BACK, _BEHIND_THE_EARS)),
+    "motor": Region("central EEG (C; else FC, CP; else T, TP)", (_MIDDLE, ("FC", "CP"), ("T", "TP"))),
+    "front or all": Region("frontal EEG, else any", (_FRONT,), else_all=True),
+    "back or all": Region("posterior EEG, else any", (_BACK, _BEHIND_THE_EARS), else_all=True),
+    "middle or all": Region("central EEG, else any", (_MIDDLE,), else_all=True),
+}
+_FRONTAL_PAIRS = (("F", 3), ("AF", 7), ("AF", 3), ("F", 7), ("F", 5), ("F", 1), ("Fp", 1))
+
+
+def site(name: str) -> tuple[str, int] | None:
+    """The row and number (0 on the midline; odd on the left) of a channel or of a derivation's first pole."""
+    electrode = name.partition("-")[0]
+    match = _SITE.fullmatch(_OLD_NAMES.get(electrode, electrode))
+    if not match or match[1] not in (*_FRONT, *_BACK, *_BEHIND_THE_EARS, *_MIDDLE, *_OTHERS):
+        return None
+    return match[1], 0 if match[2] == "z" else int(match[2])
+
+
+def in_region(names: Sequence[str], region: str) -> list[str]:
+    rows = {name: place[0] for name in names if (place := site(name))}
+    for choice in REGIONS[region].choices:
+        if found := [name for name, row in rows.items() if row in choice]:
+            return found
+    return list(names) if REGIONS[region].else_all else []
+
+
+def mirror_pairs(names: Sequence[str]) -> list[tuple[str, str]]:
+    """Each left electrode with its twin on the right."""
+    by_site = {place: name for name in names if (place := site(name))}
+    return [
+        (name, by_site[row, number + 1])
+        for (row, number), name in by_site.items()
+        if number % 2 and (row, number + 1) in by_site
+    ]
+
+
+def frontal_pair(names: Sequence[str]) -> tuple[str, str] | None:
+    """F3 and F4, or the nearest pair that the montage has."""
+    pairs = {site(left): (left, right) for left, right in mirror_pairs(names)}
+    return next((pairs[place] for place in _FRONTAL_PAIRS if place in pairs), None)

@@ -1,0 +1,170 @@
+"""Means of `metrics` records: moving, over the whole input, or for each labelled block."""
+
+import math
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from neurocli.errors import NeuroError
+from neurocli.records.codec import decode, encode
+from neurocli.records.types import Record, is_number, main_stream, stamp_of
+
+_NOT_METRICS = frozenset(("t", "n", "rx", "seq", "window"))
+_ROUNDING = 1e-5
+Key = tuple[str | None, str]  # a channel, or None for overall, and a metric
+
+
+def clean_values(record: Record) -> Iterator[tuple[Key, float | None]]:
+    """Each metric of a record; None where it is null or spoiled."""
+    spoiled = record.get("spoiled", record if record.get("artifact") else ())
+    for key, value in record.items():
+        if key not in _NOT_METRICS and (value is None or is_number(value)):
+            yield (None, key), None if key in spoiled and key != "quality" else value
+    channels = record.get("channels")
+    for name, values in channels.items() if isinstance(channels, dict) else ():
+        for key, value in values.items() if isinstance(values, dict) else ():
+            if value is None or is_number(value):
+                yield (name, key), None if values.get("artifact") else value
+
+
+class Mean:
+    def __init__(self) -> None:
+        self.windows = 0
+        self.newest: Record = {}
+        self._began: float | None = None
+        self._sums: dict[Key, list[float]] = {}
+        self._reasons: dict[str, str] = {}
+        self._spoiled = 0
+
+    def add(self, record: Record) -> None:
+        self.windows += 1
+        self.newest = record
+        self._spoiled += bool(record.get("artifact"))
+        if self._began is None and is_number(record.get("t")):
+            self._began = record["t"] - record.get("window", 0)
+        self._reasons |= record.get("missing") or {}
+        for key, value in clean_values(record):
+            sums = self._sums.setdefault(key, [0.0, 0])
+            if value is not None:
+                sums[0] += value
+                sums[1] += 1
+
+    def record(self) -> dict[str, Any]:
+        overall: dict[str, Any] = {}
+        channels: dict[str, dict[str, Any]] = {}
+        for (channel, key), (total, count) in self._sums.items():
+            (overall if channel is None else channels.setdefault(channel, {}))[key] = (
+                total / count if count else None
+            )
+        span = self.newest["t"] - self._began if self._began is not None and "t" in self.newest else 0.0
+        return {
+            "type": "metrics",
+            **stamp_of(self.newest),
+            **overall,
+            "windows": self.windows,
+            "duration": round(span, 6),
+            "artifact_share": self._spoiled / self.windows if self.windows else None,
+            "channels": channels,
+            "missing": {
+                key: self._reasons.get(key, "artifact") for key, value in overall.items() if value is None
+            },
+        }
+
+
+def smoothed(records: Iterable[Record], seconds: float) -> Iterator[Record]:
+    """Each clean value becomes the mean of the clean ones of the last `seconds`. Nulls and marks stay."""
+    recent: deque[tuple[float, dict[Key, float | None]]] = deque()
+    for record in records:
+        kind = record["type"]
+        if kind == "header" or (kind == "gap" and record.get("stream", "eeg") in ("eeg", "metrics")):
+            recent.clear()
+        if kind != "metrics" or not is_number(record.get("t")):
+            yield record
+            continue
+        current = dict(clean_values(record))
+        recent.append((record["t"], current))
+        while len(recent) > 1 and recent[0][0] <= record["t"] - seconds + _ROUNDING:
+            recent.popleft()
+        result = {
+            **record,
+            "channels": {name: dict(values) for name, values in record.get("channels", {}).items()},
+        }
+        for (channel, key), value in current.items():
+            if value is not None and key != "quality":
+                past = [old for _, values in recent if (old := values.get((channel, key))) is not None]
+                (result if channel is None else result["channels"][channel])[key] = sum(past) / len(past)
+        yield result
+
+
+def summarised(records: Iterable[Record]) -> Iterator[Record]:
+    """The header, then one record for everything; also when Ctrl-C ends a live stream."""
+    mean = Mean()
+    try:
+        for record in records:
+            if record["type"] == "metrics":
+                mean.add(record)
+            elif record["type"] == "header" and not mean.windows:
+                yield record
+    except KeyboardInterrupt:
+        if not mean.windows:
+            raise
+    if not mean.windows:
+        raise NeuroError(
+            "too-short", "there was too little signal for one window", "Give a shorter --window."
+        )
+    yield mean.record()
+
+
+def summarised_by_label(records: Iterable[Record]) -> Iterator[Record]:
+    """One record for each label's block: its duration, else up to the next label.
+
+    A label may be put far into the past, so the windows wait in a temporary file until the end.
+    """
+    labels = []
+    sample_seconds = 0.0
+    with tempfile.TemporaryFile() as spool:
+        try:
+            for record in records:
+                if record["type"] == "metrics" and is_number(record.get("t")):
+                    spool.write(encode(record))
+                elif record["type"] == "label" and is_number(record.get("t")):
+                    labels.append(record)
+                elif record["type"] == "header" and not spool.tell():
+                    main = main_stream(record["streams"])
+                    sample_seconds = 1 / record["streams"][main]["rate"] if main else 0.0
+                    yield record
+        except KeyboardInterrupt:
+            if not labels:
+                raise
+        if not labels:
+            raise NeuroError(
+                "no-labels", "the input has no labels to make blocks of", "Leave out --by label."
+            )
+        spool.seek(0)
+        yield from _blocks(sorted(labels, key=lambda label: label["t"]), map(decode, spool), sample_seconds)
+
+
+def _blocks(labels: list[Record], windows: Iterator[Record], sample_seconds: float) -> Iterator[Record]:
+    ends, following = [], math.inf
+    for label, after in zip(reversed(labels), [None, *reversed(labels)], strict=False):
+        following = after["t"] if after and after["t"] > label["t"] else following
+        ends.append(label["t"] + label["duration"] if label.get("duration") else following)
+    blocks = [(label, end, Mean()) for label, end in zip(labels, reversed(ends), strict=True)]
+    coming, active = deque(blocks), []
+    for window in windows:
+        # A window's `t` is its newest sample's, so it begins one sample after `t - window`.
+        begins = window["t"] - window.get("window", 0) + sample_seconds
+        while coming and coming[0][0]["t"] <= begins + _ROUNDING:
+            active.append(coming.popleft())
+        active = [block for block in active if window["t"] < block[1] - _ROUNDING]
+        for _, _, mean in active:
+            mean.add(window)
+    for label, _, mean in blocks:
+        yield {
+            "type": "metrics",
+            **stamp_of(label),
+            **mean.record(),
+            "label": label.get("text"),
+            "onset": label["t"],
+        }

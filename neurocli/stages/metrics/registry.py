@@ -1,0 +1,70 @@
+"""Every metric, by group. `metrics --list` and the reference page are made from this."""
+
+from collections.abc import Iterator, Sequence
+
+from neurocli.dsp.montage import REGIONS
+from neurocli.errors import UsageError, suggest
+from neurocli.records.types import Record
+from neurocli.stages.metrics import body, complexity, relations, research, scores, spectral
+from neurocli.stages.metrics.metric import Metric
+
+GROUPS: dict[str, list[Metric]] = {
+    "spectrum": spectral.METRICS,
+    "relations": relations.METRICS,
+    "complexity": complexity.METRICS,
+    "scores": scores.METRICS,
+    "body": body.METRICS,
+    "research": research.METRICS,
+}
+BY_KEY = {metric.key: metric for group in GROUPS.values() for metric in group}
+_SHORTHANDS = {"bands": spectral.METRICS[:10], **GROUPS}
+
+
+def choose(only: Sequence[str] | None, with_research: bool, window: float) -> list[Metric]:
+    """The metrics that `only` names, singly or by group; else all that may be shown."""
+    if only is None:
+        return [metric for metric in BY_KEY.values() if with_research or not metric.research]
+    chosen = {metric.key: metric for name in only for metric in _named(name)}
+    for metric in chosen.values():
+        if metric.research and not with_research:
+            raise UsageError(
+                "research-only", f"{metric.key} is a research index, and no diagnosis", "Add --research."
+            )
+        if window < metric.min_window:
+            raise UsageError(
+                "bad-window",
+                f"a window of {window:g} s is too short for {metric.key}",
+                f"Use --window {metric.min_window:g} or more.",
+            )
+    return list(chosen.values())
+
+
+def _named(name: str) -> list[Metric]:
+    if name in BY_KEY:
+        return [BY_KEY[name]]
+    if name in _SHORTHANDS:
+        return _SHORTHANDS[name]
+    choices = [*(key for key, metric in BY_KEY.items() if not metric.research), *_SHORTHANDS]
+    raise UsageError(
+        "unknown-metric", f"there is no metric {name!r}", suggest(name, choices, "Metrics and groups")
+    )
+
+
+def describe(with_research: bool) -> Iterator[Record]:
+    for group, metrics in GROUPS.items():
+        for metric in metrics:
+            if with_research or not metric.research:
+                yield {
+                    "type": "metric",
+                    "name": metric.key,
+                    "group": group,
+                    "formula": metric.formula,
+                    "unit": metric.unit,
+                    "range": metric.range,
+                    "needs": metric.needs or REGIONS[metric.region].description,
+                    "min_window": metric.min_window or None,
+                    "per_channel": metric.per_channel,
+                    "slow": metric.slow is not None,
+                    "source": metric.source,
+                    "checked": metric.checked or None,
+                }

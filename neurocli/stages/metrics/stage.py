@@ -1,0 +1,135 @@
+"""Cuts a stream into windows, and keeps the body's streams in step with them."""
+
+from collections.abc import Iterator, Sequence
+
+from neurocli.errors import NeuroError, UsageError
+from neurocli.records.codec import sample_count
+from neurocli.records.notices import warn
+from neurocli.records.types import Record, stamp_of
+from neurocli.stages.base import Stage
+from neurocli.stages.baseline import load_baseline
+from neurocli.stages.metrics import registry, research
+from neurocli.stages.metrics.body import Body
+from neurocli.stages.metrics.meter import Meter
+from neurocli.stages.windows import Windower
+
+MIN_WINDOW, MAX_WINDOW = 0.25, 600.0
+MIN_RATE = 16
+SLOW_SECONDS = 1.0
+
+
+class Metrics(Stage):
+    """A source that brings metrics of its own and no EEG has those passed on."""
+
+    def __init__(
+        self,
+        window: float = 2.0,
+        hop: float = 0.5,
+        only: Sequence[str] | None = None,
+        with_research: bool = False,
+        subject: str | None = None,
+        use_baseline: bool = True,
+        without: Sequence[str] = (),
+    ) -> None:
+        if not MIN_WINDOW <= window <= MAX_WINDOW or hop <= 0:
+            raise UsageError(
+                "bad-window",
+                f"cannot measure with a window of {window:g} s and a hop of {hop:g} s",
+                f"Use a window of {MIN_WINDOW:g} to {MAX_WINDOW:g} s and a hop above 0.",
+            )
+        self._window, self._hop, self._subject, self._use_baseline = window, hop, subject, use_baseline
+        self._asked = only is not None
+        self._metrics = [m for m in registry.choose(only, with_research, window) if m.key not in without]
+        self._clock: str | None = None
+        self._waiting: Record | None = None
+        self._streams: Record = {}
+        self._passes_metrics = True
+        self._produced = False
+
+    def start(self, header: Record) -> Record:
+        streams = header["streams"]
+        eeg = streams["eeg"] if streams.get("eeg", {}).get("rate", 0) >= MIN_RATE else None
+        self._streams, self._waiting = streams, None
+        self._clock = "eeg" if eeg else Body.clock_stream(streams)
+        self._passes_metrics = eeg is None
+        present = {*streams} - {"eeg"} | ({"eeg"} if eeg else set())
+        metrics = [m for m in self._metrics if self._asked or present.intersection(m.streams)]
+        if self._clock is None:
+            return header
+        info = streams[self._clock]
+        hop = max(1, round(self._hop * info["rate"]))
+        self._hop_samples = hop
+        self._windower = Windower(info, max(1, round(self._window * info["rate"])), hop)
+        self._body = Body(streams, self._clock, [metric.key for metric in metrics])
+        baseline = load_baseline(header, self._subject) if self._use_baseline and eeg else None
+        period = 1 if self._asked else max(1, round(SLOW_SECONDS * info["rate"] / hop))
+        self._meter = Meter(metrics, eeg, self._window, period, self._body, baseline)
+        described = {"window": self._window, "hop": self._hop, "keys": [metric.key for metric in metrics]}
+        described |= {"baseline": baseline.created if baseline else None}
+        if any(metric.research for metric in metrics):
+            described["notice"] = research.NOTICE
+            warn(research.NOTICE)
+        return {**header, "metrics": described}
+
+    def consumes(self, record: Record) -> bool:
+        return super().consumes(record) or record["type"] == "metrics"
+
+    def feed(self, record: Record) -> Iterator[Record]:
+        kind = record["type"]
+        if kind == "metrics" and self._passes_metrics:
+            self._produced = True
+            yield record
+        if self._clock is None:
+            return
+        if kind != self._clock and kind in self._streams:
+            self._body.feed(record)
+            if self._waiting and self._body.has_reached(self._end_of(self._waiting)):
+                yield from self._release()
+            return
+        yield from self._release()
+        if kind == self._clock:
+            self._body.feed(record)
+            # A long chunk may be ahead of the other streams: they get until the next one to follow.
+            self._waiting = record
+            if self._body.has_reached(self._end_of(record)):
+                yield from self._release()
+        elif kind == "gap":
+            self._meter.catch_up()
+            self._body.reset(record.get("stream", self._clock))
+            if record.get("stream", self._clock) == self._clock:
+                self._windower.reset()
+                self._meter.reset()
+        elif kind == "state" and record.get("state") == "stalled":
+            yield self._meter.nothing(stamp_of(record), "stalled")
+
+    def flush(self) -> Iterator[Record]:
+        return self._release()
+
+    def finish(self) -> Iterator[Record]:
+        yield from self._release()
+        if self._clock is None and not self._produced:
+            has = ", ".join(f"{name} at {s['rate']:g} Hz" for name, s in self._streams.items())
+            raise NeuroError(
+                "no-eeg",
+                f"metrics needs EEG at {MIN_RATE} Hz or more, PPG, ECG or motion; the input has {has or 'no samples'}",
+                "See what a file holds with: neuro inspect FILE",
+            )
+        if not self._produced:
+            warn(f"the input ended before one {self._window:g} s window was full, so there are no metrics")
+
+    def _end_of(self, chunk: Record) -> float:
+        info = self._streams[chunk["type"]]
+        return float(chunk["t"] + sample_count(chunk["data"], len(info["channels"])) / info["rate"])
+
+    def _release(self) -> Iterator[Record]:
+        if (chunk := self._waiting) is None:
+            return
+        self._waiting, idle = None, True
+        for window in self._windower.feed(chunk):
+            self._produced, idle = True, False
+            yield self._meter.measure(window)
+        # Slow work waits for a chunk that completes no window, if there are such.
+        if idle or self._hop_samples <= sample_count(
+            chunk["data"], len(self._streams[chunk["type"]]["channels"])
+        ):
+            self._meter.catch_up()

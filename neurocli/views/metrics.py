@@ -1,0 +1,108 @@
+"""Metrics for people: one line a window, a page for a summary, and the list of them."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+from rich.columns import Columns
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from neurocli.records.durations import format_duration
+from neurocli.records.types import Record, is_number
+from neurocli.views.text import BAND_LETTERS, BAND_STYLES, bar, clock, fact_table, number, plain, values_text
+
+SCORES = ("focus", "relaxation", "engagement", "meditation", "cognitive_load", "drowsiness", "mood", "stress")
+_NOT_METRICS = (
+    "type",
+    "session",
+    "sid",
+    "t",
+    "n",
+    "rx",
+    "seq",
+    "via",
+    "label",
+    "onset",
+    "windows",
+    "duration",
+)
+_BESIDE_THE_BANDS = {"focus": "focus", "relaxation": "relax", "hr": "♥"}
+
+
+def metrics_line(record: Record) -> Text:
+    if not all(is_number(record.get(band)) for band in ("delta", "theta", "alpha")):
+        values = {key: value for key, value in record.items() if is_number(value) and key != "quality"}
+        reasons = dict.fromkeys(map(str, (record.get("missing") or {}).values())) if len(values) < 6 else {}
+        return Text.assemble(values_text(values), plain("  " + "; ".join(reasons), "dim"), _faults(record))
+    line = Text()
+    for band, style in BAND_STYLES.items():
+        share = record.get(band)
+        line.append(f"{BAND_LETTERS[band]} ", style).append(
+            f"{share:.2f} ".lstrip("0") if is_number(share) else " –  "
+        )
+        if band == "alpha":
+            line.append(bar(share or 0, 10, style)).append(" ")
+    for key, name in _BESIDE_THE_BANDS.items():
+        if is_number(value := record.get(key)):
+            line.append(f"{name} ", "dim").append(
+                f"{value:.0f} " if key == "hr" else f"{value:.2f} ".lstrip("0")
+            )
+    return line.append(_faults(record))
+
+
+def _faults(record: Record) -> Text:
+    bad = record.get("bad") or {}
+    faults = ", ".join(f"{name} {why}" for name, why in list(bad.items())[:3]) + (
+        " …" if len(bad) > 3 else ""
+    )
+    kinds = " ".join(dict.fromkeys(map(str, (record.get("artifacts") or {}).values())))
+    return Text.assemble(plain(f"{kinds} " if kinds else "", "yellow"), plain(faults, "red"))
+
+
+def bar_rows(record: Record, width: int = 30) -> Iterator[tuple[str, Any]]:
+    """A row with a bar for each band and score that the record has."""
+    for key in (*BAND_STYLES, *SCORES):
+        if is_number(value := record.get(key)):
+            yield key, Text.assemble(bar(value, width, BAND_STYLES.get(key, "white")), f" {value:.2f}")
+
+
+def summary_page(record: Record) -> RenderableType:
+    name = (
+        f"◆ {record['label']} at {clock(record['onset']).strip()}" if "label" in record else "The whole input"
+    )
+    if not record["windows"]:
+        return plain(f"{name}: shorter than one window", "dim")
+    spoiled = f", {record['artifact_share']:.0%} spoiled" if record["artifact_share"] else ""
+    title = Text.assemble(
+        plain(name, "bold cyan"),
+        f"  {format_duration(record['duration'])}, {record['windows']} windows{spoiled}",
+    )
+    shown = (*_NOT_METRICS, *BAND_STYLES, *SCORES, "artifact_share")
+    cells = [
+        Text.assemble(plain(f"{key} ", "dim"), number(value))
+        for key, value in record.items()
+        if (key not in shown and is_number(value)) or (value is None and key in record["missing"])
+    ]
+    return Group(
+        title,
+        fact_table(list(bar_rows(record))),
+        Columns(cells, equal=True, column_first=True, padding=(0, 3)),
+    )
+
+
+def metric_table(metrics: Iterable[Record]) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    for group, members in groupby(metrics, key=lambda metric: metric["group"]):
+        table.add_row(plain(group.upper(), "bold cyan"))
+        for metric in members:
+            facts = "; ".join(
+                filter(None, (metric["unit"], metric["range"], metric["needs"], metric["source"]))
+            )
+            table.add_row(
+                plain(metric["name"], "bold"),
+                Text.assemble(plain(metric["formula"]), "\n", plain(facts, "dim")),
+            )
+    return table
