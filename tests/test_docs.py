@@ -30,6 +30,11 @@ def test_the_command_reference_is_fresh():
     assert text_of(SCRIPT["PAGE"]) == SCRIPT["reference"](), "run: make docs"
 
 
+def test_the_list_of_metrics_is_fresh():
+    script = runpy.run_path(str(ROOT / "scripts" / "write_metrics_reference.py"))
+    assert text_of(script["PAGE"]) == script["reference"](), "run: make docs"
+
+
 def test_every_command_has_an_example_of_itself():
     for path, command in COMMANDS.items():
         assert f"neuro {path}" in command.help.partition("Examples:")[2], path
