@@ -20,6 +20,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     },
     "Stages": {
         "metrics": "Measure bands, complexity, scores, heart and head.",
+        "quality": "Judge the signal at each electrode.",
         "when": "Turn a condition into triggers.",
     },
     "Kept running": {

@@ -7,6 +7,7 @@ from rich.text import Text
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record, is_number
 from neurocli.views.metrics import metrics_line
+from neurocli.views.quality import quality_line
 from neurocli.views.text import STATE_STYLES, clock, number, plain, values_text
 
 
@@ -55,6 +56,7 @@ def _stim(record: Record) -> Text:
 
 _DRAWERS: dict[str, Callable[[Record], Text]] = {
     "metrics": metrics_line,
+    "quality": quality_line,
     "label": _label,
     "gap": _gap,
     "state": _state,

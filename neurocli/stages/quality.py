@@ -1,0 +1,199 @@
+"""The `quality` stage: whether each electrode gives EEG, by its signal and by the device's own word."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from neurocli.dsp.artifacts import find_artifacts
+from neurocli.dsp.faults import FLAT, MISSING, RAILED, amplitude_warning, channel_faults
+from neurocli.dsp.quality import levels, why_noisy
+from neurocli.errors import NeuroError, UsageError
+from neurocli.formats.options import MICROVOLTS_IN, voltage_unit
+from neurocli.records.notices import warn
+from neurocli.records.samples import Array
+from neurocli.records.types import Record, is_number, stamp_of
+from neurocli.stages.base import Stage
+from neurocli.stages.windows import Window, Windower
+
+MIN_WINDOW, MAX_WINDOW = 0.5, 30.0
+MIN_RATE = 16
+HISTORY_SECONDS = 10.0
+CONTACT_FRESH_SECONDS = 5.0
+GOOD_CONTACT = 0.5
+STALLED = "stalled"
+STATES = ("good", "noisy", FLAT, RAILED)
+"""From best to worst."""
+
+Verdict = dict[str, Any]
+
+
+class Quality(Stage):
+    """A source that reports contact and has no EEG has its own records passed on."""
+
+    def __init__(self, window: float = 2.0, hop: float = 0.5) -> None:
+        if not MIN_WINDOW <= window <= MAX_WINDOW or hop <= 0:
+            raise UsageError(
+                "bad-window",
+                f"cannot judge with a window of {window:g} s and a hop of {hop:g} s",
+                f"Use a window of {MIN_WINDOW:g} to {MAX_WINDOW:g} s and a hop above 0.",
+            )
+        self._window, self._hop = window, hop
+        self._judge: _Judge | None = None
+        self._contacts = _Contacts()
+        self._produced = False
+
+    def start(self, header: Record) -> Record:
+        eeg = header["streams"].get("eeg")
+        self._judge, self._contacts = None, _Contacts()
+        if eeg and eeg["rate"] >= MIN_RATE and eeg["channels"]:
+            hop = max(1, round(self._hop * eeg["rate"]))
+            self._windower = Windower(eeg, round(self._window * eeg["rate"]), hop)
+            self._judge = _Judge(eeg, hop)
+        return header
+
+    def consumes(self, record: Record) -> bool:
+        return super().consumes(record) or record["type"] == "quality"
+
+    def feed(self, record: Record) -> Iterator[Record]:
+        kind, judge = record["type"], self._judge
+        stalled = kind == "state" and record.get("state") == STALLED
+        if kind == "quality" and record.get("vendor"):
+            self._contacts.add(record)
+        if judge is None:
+            if kind == "quality":
+                self._produced = True
+                yield record
+            elif stalled and (names := self._contacts.names()):
+                yield self._record(stamp_of(record), {name: _faulty(STALLED) for name in names}, None)
+        elif kind == "eeg":
+            for window in self._windower.feed(record):
+                self._produced = True
+                channels = self._contacts.merged(judge.verdicts(window), window.stamp["t"])
+                yield self._record(window.stamp, channels, judge.mains_hz)
+        elif stalled or (kind == "gap" and record.get("stream", "eeg") == "eeg"):
+            self._windower.reset()
+            if stalled:
+                yield self._record(stamp_of(record), {name: _faulty(STALLED) for name in judge.names}, None)
+
+    def finish(self) -> Iterator[Record]:
+        if self._judge is None and not self._produced:
+            raise NeuroError(
+                "no-eeg",
+                f"quality needs EEG at {MIN_RATE} Hz or more, or a device's contact values; the input has neither",
+                "See what a file holds with: neuro inspect FILE",
+            )
+        if not self._produced:
+            warn(f"the input ended before one {self._window:g} s window was full, so nothing was judged")
+        return iter(())
+
+    def _record(self, stamp: dict[str, Any], channels: dict[str, Verdict], mains_hz: int | None) -> Record:
+        good = sum(verdict["state"] == "good" for verdict in channels.values())
+        summary = {"quality": good / len(channels), "window": self._window, "mains_hz": mains_hz}
+        return {"type": "quality", **stamp, **summary, "channels": channels}
+
+
+def _verdict(state: str, reason: str | None, rms: float | None = None, mains: float | None = None) -> Verdict:
+    return {
+        "state": state,
+        "reason": reason,
+        "rms": rms,
+        "mains": mains,
+        "artifact_share": None,
+        "contact": None,
+    }
+
+
+def _faulty(reason: str) -> Verdict:
+    """No signal counts as flat. An earlier stage may give a reason that is none of ours."""
+    return _verdict(
+        FLAT if reason in (FLAT, MISSING, STALLED) else RAILED if reason == RAILED else "noisy", reason
+    )
+
+
+class _Judge:
+    """Judges each window by itself. Only the artefact share and the mains frequency look further back."""
+
+    def __init__(self, eeg: Record, hop: int) -> None:
+        self.names: list[str] = eeg["channels"]
+        self.mains_hz: int | None = None
+        self._rate = eeg["rate"]
+        self._scale = MICROVOLTS_IN[voltage_unit(str(eeg.get("unit", ""))) or "uV"]
+        self._limits = eeg.get("range") if self._scale == 1 else None
+        self._hop = hop
+        self._last_n: int | None = None
+        self._spoiled: deque[Array] = deque(maxlen=math.ceil(HISTORY_SECONDS * self._rate / hop))
+        self._hum: deque[dict[int, float]] = deque(maxlen=self._spoiled.maxlen)
+
+    def verdicts(self, window: Window) -> dict[str, Verdict]:
+        x = window.samples * self._scale
+        self._follow(window.stamp["n"], x)
+        faults = {self.names[row]: why for row, why in channel_faults(x, self._limits).items()} | window.bad
+        rows = [row for row, name in enumerate(self.names) if name not in faults]
+        names = tuple(self.names[row] for row in rows)
+        measured = dict(zip(names, self._measure(x[rows]), strict=True)) if rows else {}
+        spoiled = np.zeros(len(self.names))
+        if rows:
+            spoiled[[rows[index] for index in find_artifacts(x[rows], self._rate, names)]] = 1
+        self._spoiled.append(spoiled)
+        shares = (sum(self._spoiled, np.zeros_like(spoiled)) / len(self._spoiled)).round(3).tolist()
+        return {
+            name: (measured.get(name) or _faulty(faults[name])) | {"artifact_share": share}
+            for name, share in zip(self.names, shares, strict=True)
+        }
+
+    def _follow(self, n: int, x: Array) -> None:
+        if self._last_n is None:
+            if text := amplitude_warning(x):
+                warn(text)
+        elif n != self._last_n + self._hop:
+            self._spoiled.clear()
+        self._last_n = n
+
+    def _measure(self, x: Array) -> Iterator[Verdict]:
+        found = levels(x, self._rate)
+        shares = {hz: hum**2 / (hum**2 + found.rms**2 + 1e-12) for hz, hum in found.mains.items()}
+        self._hum.append({hz: float(share.mean()) for hz, share in shares.items()})
+        typical = {hz: sum(past[hz] for past in self._hum) / len(self._hum) for hz in shares}
+        hz = max(typical, key=typical.__getitem__, default=None)
+        self.mains_hz = hz if hz and typical[hz] > 0.05 else None
+        for row, (rms, fast) in enumerate(zip(found.rms.tolist(), found.fast.tolist(), strict=True)):
+            why = why_noisy(rms, fast, max((hum[row] for hum in found.mains.values()), default=0.0))
+            share = round(float(shares[hz][row]), 3) if hz else None
+            yield _verdict("noisy" if why else "good", why, round(rms, 2), share)
+
+
+class _Contacts:
+    """The device's recent reports. A window takes the newest that is not after it."""
+
+    def __init__(self) -> None:
+        self._reports: deque[Record] = deque(maxlen=4096)
+
+    def add(self, record: Record) -> None:
+        if is_number(record.get("t")) and isinstance(record.get("channels"), dict):
+            self._reports.append(record)
+
+    def names(self) -> list[str]:
+        return list(self._reports[-1]["channels"]) if self._reports else []
+
+    def merged(self, verdicts: dict[str, Verdict], t: float) -> dict[str, Verdict]:
+        reports = self._reports
+        while len(reports) > 1 and reports[1]["t"] <= t:
+            reports.popleft()
+        if not reports or not 0 <= t - reports[0]["t"] <= CONTACT_FRESH_SECONDS:
+            return verdicts
+        return {name: _with_contact(own, reports[0]["channels"].get(name)) for name, own in verdicts.items()}
+
+
+def _with_contact(own: Verdict, reported: object) -> Verdict:
+    if not isinstance(reported, dict):
+        return own
+    contact = reported.get("contact") if is_number(reported.get("contact")) else None
+    state = reported.get("state")
+    if state not in STATES:
+        state = "noisy" if contact is not None and contact < GOOD_CONTACT else "good"
+    if STATES.index(state) > STATES.index(own["state"]):
+        own = own | {"state": state, "reason": "the device reports poor contact"}
+    return own | {"contact": contact}
