@@ -1,6 +1,6 @@
 """Measures each window of one stream, keeping slow metrics out of a quick loop's way."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from neurocli.dsp.artifacts import find_artifacts
@@ -11,7 +11,7 @@ from neurocli.records.types import Record
 from neurocli.stages.baseline import Baseline
 from neurocli.stages.metrics.frame import BodySource, Frame, Layout
 from neurocli.stages.metrics.metric import Metric
-from neurocli.stages.metrics.readings import Reading, channel_values, for_keeping, read
+from neurocli.stages.metrics.readings import ARTIFACT, Batch, Readings
 from neurocli.stages.windows import Window
 
 
@@ -31,28 +31,20 @@ class Meter:
         body: BodySource,
         baseline: Baseline | None,
     ) -> None:
-        self._eeg, self._window, self._period, self._body, self._baseline = (
-            eeg,
-            window,
-            period,
-            body,
-            baseline,
-        )
+        self._eeg, self._window, self._period, self._body = eeg, window, period, body
         rate = eeg["rate"] if eeg else 1.0
         self._layout = Layout(eeg["channels"] if eeg else [], rate, max(1, round(window * rate)))
         self._scale = MICROVOLTS_IN[voltage_unit(str(eeg.get("unit", ""))) or "uV"] if eeg else 1.0
         self._keys = [metric.key for metric in metrics]
         self._channel_keys = [metric.key for metric in metrics if metric.per_channel]
-        self._never = {
-            m.key: Reading(None, why, channel_reason=why) for m in metrics if (why := self._obstacle(m))
-        }
-        possible = [metric for metric in metrics if metric.key not in self._never]
-        self._quick = [metric for metric in possible if period == 1 or not metric.slow]
-        self._slow = [metric for metric in possible if period > 1 and metric.slow]
-        groups = list(dict.fromkeys(metric.slow for metric in self._slow))
-        self._turn = {group: index * period // len(groups) for index, group in enumerate(groups)}
+        self._never = {metric.key: why for metric in metrics if (why := self._obstacle(metric))}
+        groups: dict[str | None, list[Metric]] = {None: []}
+        for metric in metrics:
+            if metric.key not in self._never:
+                groups.setdefault(metric.slow if period > 1 else None, []).append(metric)
+        self._quick = Batch(groups.pop(None), baseline)
+        self._slow = [Batch(group, baseline, kept=True) for group in groups.values()]
         self._checked_amplitude = False
-        self._due: tuple[Frame, int] | None = None
         self.reset()
 
     def _obstacle(self, metric: Metric) -> str | None:
@@ -67,34 +59,46 @@ class Meter:
         return None
 
     def reset(self) -> None:
-        self._kept: dict[str, Reading] = {}
+        self._kept: list[Readings] = []
         self._count = 0
-        self._due = None
+        self._faults: Mapping[str, str] = {}
+        self._due: tuple[Frame, int] | None = None
 
     def catch_up(self) -> None:
         if self._due:
             (frame, turn), self._due = self._due, None
-            for metric in self._slow:
-                if self._turn[metric.slow] == turn:
-                    self._kept[metric.key] = for_keeping(read(metric, frame, self._baseline), frame)
+            due = [i for i in range(len(self._slow)) if i * self._period // len(self._slow) == turn]
+            for index in due:
+                self._kept[index] = self._slow[index].read(frame)
+            if due:
+                self._prepare_standing_values()
 
     def measure(self, window: Window) -> Record:
         self.catch_up()
         frame = self._frame(window)
-        readings = {metric.key: read(metric, frame, self._baseline) for metric in self._quick}
-        if self._count == 0:
-            self._kept = {m.key: for_keeping(read(m, frame, self._baseline), frame) for m in self._slow}
+        # What was kept must not outlive the channels that it was measured on.
+        if self._count == 0 or frame.faults.keys() != self._faults.keys():
+            self._kept, self._faults = [batch.read(frame) for batch in self._slow], frame.faults
+            self._prepare_standing_values()
         elif self._slow:
             self._due = frame, self._count % self._period
         self._count += 1
-        readings |= self._never | self._kept
-        if self._eeg and not frame.names:  # nothing kept from before may outlive the signal
-            readings |= {m.key: read(m, frame, None) for m in self._slow if "eeg" in m.streams}
-        return self._record(window.stamp, readings, dict(frame.faults), dict(frame.artifacts))
+        return self._record(window.stamp, self._quick.read(frame), frame)
 
     def nothing(self, stamp: dict[str, Any], reason: str) -> Record:
-        readings = dict.fromkeys(self._keys, Reading(None, reason))
-        return self._record(stamp, readings, dict.fromkeys(self._layout.names, reason), {})
+        return {
+            "type": "metrics",
+            **stamp,
+            **dict.fromkeys(self._keys),
+            "quality": 0.0,
+            ARTIFACT: False,
+            "window": self._window,
+            "channels": {name: self._faulty_channel(reason) for name in self._layout.names},
+            "missing": dict.fromkeys(self._keys, reason),
+            "spoiled": [],
+            "artifacts": {},
+            "bad": dict.fromkeys(self._layout.names, reason),
+        }
 
     def _frame(self, window: Window) -> Frame:
         names, x = self._layout.names, window.samples
@@ -109,36 +113,59 @@ class Meter:
         limits = self._eeg.get("range") if self._scale == 1 else None
         faults = {names[row]: why for row, why in channel_faults(x, limits).items()}
         if faults or window.bad:
-            faults |= {name: why for name, why in window.bad.items() if name in names}
+            faults |= {name: str(why) for name, why in window.bad.items() if name in names}
             x = x[[name not in faults for name in names]]
             names = [name for name in names if name not in faults]
         found = find_artifacts(x, self._layout.rate, tuple(names)) if names else {}
         artifacts = {names[row]: kind for row, kind in found.items()}
         return Frame(self._layout, window.stamp["t"], x, faults, artifacts, self._body)
 
-    def _record(
-        self,
-        stamp: dict[str, Any],
-        readings: dict[str, Reading],
-        faults: dict[str, str],
-        artifacts: dict[str, str],
-    ) -> Record:
-        names = self._layout.names
-        ordered = [(key, readings[key]) for key in self._keys]
-        usable = len(names) - len(faults)
-        body_values = sum(reading.overall is not None for _, reading in ordered)
+    def _prepare_standing_values(self) -> None:
+        """The part of a record that stays as it is until a slow metric is next measured."""
+        self._standing = standing = Readings(dict.fromkeys(self._keys), dict(self._never))
+        never = {key: self._never[key] for key in self._channel_keys if key in self._never}
+        blank = {**dict.fromkeys(self._channel_keys), ARTIFACT: False}
+        self._standing_channels: dict[str, dict[str, Any]] = {
+            name: {**blank, "missing": never} if never else dict(blank) for name in self._layout.names
+        }
+        for kept in self._kept:
+            standing.overall |= kept.overall
+            standing.missing |= kept.missing
+            standing.spoiled += kept.spoiled
+            _fill(self._standing_channels, kept)
+
+    def _record(self, stamp: dict[str, Any], fresh: Readings, frame: Frame) -> Record:
+        channels = {name: values.copy() for name, values in self._standing_channels.items()}
+        _fill(channels, fresh)
+        for name in frame.artifacts:
+            channels[name][ARTIFACT] = True
+        for name, why in frame.faults.items():
+            channels[name] = self._faulty_channel(why)
+        missing = self._standing.missing | fresh.missing
         return {
             "type": "metrics",
             **stamp,
-            **{key: reading.overall for key, reading in ordered},
-            "quality": usable / len(names) if names else float(body_values > 0),
-            "artifact": 0 < usable == len(artifacts),
+            **self._standing.overall,
+            **fresh.overall,
+            "quality": len(frame.names) / len(channels)
+            if channels
+            else float(len(missing) < len(self._keys)),
+            ARTIFACT: 0 < len(frame.names) == len(frame.artifacts),
             "window": self._window,
-            "channels": channel_values(
-                names, {key: readings[key] for key in self._channel_keys}, faults, artifacts
-            ),
-            "missing": {key: reading.reason for key, reading in ordered if reading.reason},
-            "spoiled": [key for key, reading in ordered if reading.spoiled],
-            "artifacts": artifacts,
-            "bad": faults,
+            "channels": channels,
+            "missing": missing,
+            "spoiled": self._standing.spoiled + fresh.spoiled,
+            "artifacts": frame.artifacts,
+            "bad": frame.faults,
         }
+
+    def _faulty_channel(self, reason: str) -> dict[str, Any]:
+        keys = self._channel_keys
+        return {**dict.fromkeys(keys), ARTIFACT: False, "missing": dict.fromkeys(keys, reason)}
+
+
+def _fill(channels: dict[str, dict[str, Any]], readings: Readings) -> None:
+    for name, row in readings.rows.items():
+        channels[name].update(zip(readings.keys, row, strict=True))
+    for name, reasons in readings.channel_missing.items():
+        channels[name]["missing"] = channels[name].get("missing", {}) | reasons
