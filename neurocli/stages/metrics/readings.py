@@ -87,7 +87,8 @@ class Batch:
         readings = Readings(dict.fromkeys(self._keys), dict(plan.missing), list(plan.spoiled), self._keys)
         if not frame.names:
             return readings
-        table, reasons = np.empty(plan.weights.shape), {}
+        table: Array = np.empty(plan.weights.shape)
+        reasons = {}
         for index, metric in enumerate(self._tabled):
             try:
                 table[index] = frame.value(metric) if metric.slow else metric.compute(frame)
