@@ -37,14 +37,6 @@ def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
     return parsed
 
 
-def reading(
-    rate: str | None, unit: str | None, channels: str | None, member: str | None, board: str | None
-) -> dict[str, str]:
-    """The options for reading a file that were given."""
-    given = {"rate": rate, "unit": unit, "channels": channels, "member": member, "board": board}
-    return {name: value for name, value in given.items() if value is not None}
-
-
 Session = Annotated[
     str | None, typer.Option("--session", "-s", metavar="NAME", help="The session, if not 'default'.")
 ]

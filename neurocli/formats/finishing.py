@@ -23,7 +23,7 @@ def convert(capture: Capture, progress: Callable[[float], None], keep: bool = Fa
     exported = export(recording, capture.target, ExportOptions(**options), progress, sources=[capture.path])
     files = [Path(name) for name in exported["files"]]
     if not keep:
-        if any("left out" in warning for warning in exported["warnings"]):
+        if exported["left_out"]:
             exported["warnings"].append(f"all of it is kept in {_keep_whole(capture)}")
         for path in (*files, *{file.parent for file in files}):
             sync_path(path)

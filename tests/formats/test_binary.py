@@ -290,3 +290,21 @@ def test_emotivpro_edf_matches_mne(shared_data):
     expected = mne.io.read_raw_edf(path, verbose="error").get_data(names) * 1e6
     np.testing.assert_allclose(samples(recording), expected, atol=1e-6)
     assert recording.measured_rates["eeg"] == pytest.approx(128, abs=0.1)
+
+
+def test_a_brainvision_pause_is_a_gap(tmp_path):
+    date = datetime.datetime(2024, 1, 1, 12, tzinfo=datetime.UTC)
+    pybv.write_brainvision(
+        data=WAVE[None] / 1e6,
+        sfreq=RATE,
+        ch_names=["Cz"],
+        fname_base="x",
+        folder_out=tmp_path,
+        meas_date=date,
+    )
+    with (tmp_path / "x.vmrk").open("a") as markers:
+        markers.write("Mk2=New Segment,,401,1,0,20240101120010000000\nMk3=Comment,cue,501,1,0\n")
+    recording = opened(tmp_path / "x.vhdr")
+    assert (gaps(recording), labels(recording)[-1], recording.duration) == ([(4, 6)], (11, "cue"), 16)
+    assert next(chunk["n"] for chunk in of_type(recording, "eeg") if chunk["n"] >= 400) == 1000
+    np.testing.assert_allclose(samples(recording)[0], WAVE, atol=1e-3)

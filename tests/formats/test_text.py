@@ -2,8 +2,10 @@ import gzip
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import text_samples as samples
+from brainflow.board_shim import BoardShim
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from text_samples import MARKED_ROW, SAMPLES, START, eeg
@@ -104,9 +106,66 @@ def test_one_row_a_second_is_never_eeg(read):
 
 
 def test_emotiv_without_eeg_gives_its_own_metrics(read):
-    got = read(f"Timestamp,PM.Focus.Scaled,POW.O1.Alpha,POW.O2.Alpha\n{START},,1.0,3.0\n{START + 1},0.5,,\n")
-    powers, scores = got.of("metrics")
-    assert (powers["pow_alpha"], powers["channels"]["O2"], scores["pm_focus"]) == (2, {"pow_alpha": 3}, 0.5)
+    names = "Timestamp,PM.Focus.Scaled,POW.O1.Alpha,POW.O2.Alpha,POW.O1.BetaL,POW.O1.BetaH"
+    got = read(f"{names}\n{START},,1,3,2,4\n{START + 1},0.5,,,,\n{START + 2},,1,1,1,1\n")
+    powers, scores, later = got.of("metrics")
+    assert (powers["focus"], list(powers["missing"]), later["focus"]) == (None, ["focus"], 0.5)
+    assert (powers["alpha_abs"], powers["beta_abs"], powers["alpha"]) == (2, 6, 0.25)
+    assert powers["channels"]["O2"] == {"alpha": 1, "alpha_abs": 3}
+    assert (scores["focus"], scores["vendor"]) == (0.5, "emotiv")
+
+
+def test_emotiv_columns_may_lack_their_prefix_or_be_listed_in_the_title(read):
+    title = "title:a, sampling:128, labels:COUNTER INTERPOLATED AF3 T7 Pz T8 RAW_CQ GYROX MARKER CQ_AF3, chan:10\n"
+    listed = title + samples.rows(300, lambda i, x, marker: f"{i % 128},0,{x},500,1600,{marker},4")
+    for text in (listed, samples.emotiv(300).replace("EEG.", "")):
+        got = read(text)
+        assert (got.streams["eeg"]["channels"], got.streams["eeg"]["rate"]) == (
+            ["AF3", "T7", "Pz", "T8"],
+            128,
+        )
+        assert [label["n"] for label in got.of("label")] == [MARKED_ROW]
+        np.testing.assert_allclose(got.data(), eeg(300))
+
+
+@pytest.mark.parametrize("begins", [3, 900])
+def test_muselsl_marker_column_may_begin_part_way(read, begins):
+    text = samples.muselsl(1000).splitlines()
+    text = [line.rpartition(",")[0] for line in text[:begins]] + text[begins:-1] + [text[-1][:-1] + "7"]
+    got = read("\n".join(text) + "\n")
+    assert (got.of("label")[-1]["n"], got.of("label")[-1]["text"], got.recording.warnings) == (999, "7", [])
+    np.testing.assert_allclose(got.data(), eeg(1000))
+
+
+@pytest.mark.parametrize("saved", [{"header": False, "index": False}, {"index": False}, {}])
+@pytest.mark.parametrize(("board", "burst"), [(2, 60), (-1, 1), (1, 20), (38, 12)])
+def test_brainflow_boards_are_told_apart_in_bursts_and_through_pandas(read, board, burst, saved):
+    rows = BoardShim.get_board_descr(board)
+    data, n, rate = np.zeros((rows["num_rows"], 1500)), np.arange(1500), rows["sampling_rate"]
+    data[rows["eeg_channels"]] = wanted = np.tile(eeg(1500), (len(rows["eeg_channels"]) // 4, 1))
+    data[rows["timestamp_channel"]] = START + n // burst * burst / rate + n % burst * 1e-5
+    if board == 2:
+        data[rows["other_channels"][0]] = 0xC0
+    got = read(pd.DataFrame(data.T).to_csv(**saved))
+    assert (got.recording.format, got.streams["eeg"]["rate"]) == ("brainflow", rate)
+    assert got.streams["eeg"]["channels"][0] == {-1: "Fz", 38: "TP9"}.get(board, "ch1")
+    assert (got.gaps(), got.recording.warnings) == ([], [])
+    np.testing.assert_allclose(got.data(), wanted)
+
+
+def test_openbci_markers_are_found_where_their_column_is_called_other(read):
+    got = read(samples.openbci_new(300).replace("Marker Channel", "Other"))
+    assert [(label["n"], label["text"]) for label in got.of("label")] == [(MARKED_ROW, "12")]
+
+
+def test_parquet_is_refused_by_name(read):
+    with pytest.raises(NeuroError, match="is Parquet"):
+        read(b"PAR1" + bytes(range(256)))
+
+
+def test_the_index_of_pandas_is_no_channel(read):
+    got = read(pd.DataFrame(eeg(100).T, columns=list("wxyz")).assign(time=np.arange(100) / 250).to_csv())
+    np.testing.assert_allclose(got.data(), eeg(100))
 
 
 SAVED_AS = {

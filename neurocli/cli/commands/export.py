@@ -19,7 +19,9 @@ _TO_HELP = "A .fif, .edf, .bdf, .vhdr, .csv, .tsv, .parquet, .jsonl or .jsonl.gz
 
 
 @app.command()
+@opt.reads_files
 def export(
+    reading: dict[str, str],
     source: Annotated[
         str, typer.Argument(metavar="FROM", help="A recording, or - for the records on stdin.")
     ],
@@ -33,11 +35,6 @@ def export(
     run: Annotated[str | None, typer.Option(metavar="N", help="The number of the run, for BIDS.")] = None,
     packed: opt.Packed = False,
     force: opt.Force = False,
-    rate: opt.Rate = None,
-    unit: opt.Unit = None,
-    channels: opt.Channels = None,
-    member: opt.Member = None,
-    board: opt.Board = None,
     json: opt.Json = False,
     text: opt.Text = False,
 ) -> None:
@@ -52,7 +49,7 @@ def export(
     if bids and format not in (None, "bids"):
         raise UsageError("usage", f"--bids and --format {format} contradict each other", "Give one of them.")
     options = ExportOptions(force, subject, task, run, packed, "bids" if bids else format)
-    reading = ReadOptions.parse(opt.reading(rate, unit, channels, member, board))
+    read_options = ReadOptions.parse(reading)
     if source == "-" and os.isatty(0):
         raise UsageError(
             "usage", "nothing is piped to stdin", "For example: neuro metrics FILE | neuro export - out.csv"
@@ -60,7 +57,7 @@ def export(
     stdin = StdinRecords(needs_header=True) if source == "-" else None
     try:
         with progress_bar(f"Writing {target}") as update:
-            exported = api.export(source, target, options, reading, update, stdin)
+            exported = api.export(source, target, options, read_options, update, stdin)
     except BadRecordError as error:
         raise stdin.reader.broken(error.reason) if stdin else error from None
     for message in () if output.drawn else exported["warnings"]:

@@ -2,9 +2,10 @@
 
 import re
 import warnings
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from neurocli.errors import NeuroError
 from neurocli.formats.binary.blocks import BLOCK_VALUES, Block, BlockRecording, Note
 from neurocli.formats.binary.files import Workspace, companion, damaged
 from neurocli.formats.binary.layout import Signal
+from neurocli.formats.binary.segments import Segment, read_segments
 from neurocli.formats.options import voltage_unit
 
 _SUFFIXES = {"fif": ".fif", "brainvision": ".vhdr", "eeglab": ".set", "gdf": ".gdf"}
@@ -39,7 +41,11 @@ class MneRecording(BlockRecording):
         self._length = self._readable_length()
         if self._length < raw.n_times or any("Invalid tag" in str(remark.message) for remark in remarks):
             self.warn(f"{self.path} is cut short; read up to there")
-        self.duration = self._length / self._rate
+        self._segments = [Segment(0, 0)]
+        if kind == "brainvision":
+            with self._reading():
+                self._segments = read_segments(file, self._rate, self._length)
+        self.duration = (self._length + self._segments[-1].skipped) / self._rate
         date = raw.info["meas_date"]
         self.start = date.timestamp() + float(raw.first_time) if date else 0.0
         self.notes = self._annotations()
@@ -111,13 +117,27 @@ class MneRecording(BlockRecording):
             text = _MARKER_TYPE.sub("", str(text)) if self.format == "brainvision" else str(text)
             # These formats cannot give an instant less than one sample.
             instant = self.format != "fif" and duration < 1.5 / self._rate and not text.startswith("BAD_")
-            notes.append(Note(float(onset - self._raw.first_time), 0.0 if instant else float(duration), text))
+            offset = self._with_pauses(float(onset - self._raw.first_time))
+            notes.append(Note(offset, 0.0 if instant else float(duration), text))
         return notes
+
+    def _with_pauses(self, offset: float) -> float:
+        index = bisect_right(self._segments, round(offset * self._rate), key=lambda segment: segment.first)
+        return offset + self._segments[max(0, index - 1)].skipped / self._rate
+
+    def _breaks(self, signals: list[Signal]) -> list[Note]:
+        return [
+            Note(
+                (after.first + before.skipped) / self._rate, (after.skipped - before.skipped) / self._rate, ""
+            )
+            for before, after in pairwise(self._segments)
+        ]
 
     def _blocks(self, signals: list[Signal], offset: float) -> Iterator[Block]:
         picks = [signal.index for signal in signals]
         size = max(1, BLOCK_VALUES // len(self._raw.ch_names))
-        for n in range(max(0, int(offset * self._rate)), self._length, size):
-            with self._reading():
-                data = self._raw.get_data(picks, n, min(n + size, self._length))
-            yield Block(n / self._rate, n, np.asarray(data, np.float64))
+        for (first, skipped), (stop, _) in pairwise([*self._segments, Segment(self._length, 0)]):
+            for n in range(max(first, int(offset * self._rate) - skipped), stop, size):
+                with self._reading():
+                    data = self._raw.get_data(picks, n, min(n + size, stop))
+                yield Block((n + skipped) / self._rate, n + skipped, np.asarray(data, np.float64))

@@ -24,12 +24,16 @@ def brainflow(table: Table, options: ReadOptions) -> Layout | None:
     if options.board:
         return _of_named_board(table, options.board)
     time = table.width - 2
-    if table.names or time < 3 or not _holds_unix_times(table, time):
+    if _has_names(table) or time < 3 or not _holds_unix_times(table, time):
         return None
-    fits = [(name, rows) for name in _COMMON for rows in _presets(name) if _fits(table, rows)]
+    fits = [(name, rows) for name in _COMMON for rows in _presets(name, table) if _fits(table, rows)]
     rate = options.rate or rate_shown(table.head([time]).numbers[time])
     if len(fits) > 1 and rate:
         fits = [fit for fit in fits if abs(fit[1]["sampling_rate"] / rate - 1) < 0.012] or _near(fits, rate)
+    if len(fits) > 1:
+        fits = [
+            (name, rows) for name, rows in fits if _has_footer(table, rows) == name.startswith("cyton")
+        ] or fits
     layouts = [_layout(name, rows) for name, rows in fits]
     if not layouts or any(layout != layouts[0] for layout in layouts):
         likely = f" It could be: {', '.join(name for name, _ in fits)}." if fits else ""
@@ -39,6 +43,16 @@ def brainflow(table: Table, options: ReadOptions) -> Layout | None:
             f"Name it with --board NAME.{likely}",
         )
     return layouts[0]
+
+
+def _has_names(table: Table) -> bool:
+    """pandas heads the columns 0, 1, 2 and so on, which names nothing."""
+    names = table.names[_index_columns(table) :]
+    return names != [str(i) for i in range(len(names))]
+
+
+def _index_columns(table: Table) -> int:
+    return int(table.names[:2] == ["", "0"])
 
 
 def _near(fits: list[tuple[str, Rows]], rate: float) -> list[tuple[str, Rows]]:
@@ -51,7 +65,7 @@ def _of_named_board(table: Table, board: str) -> Layout:
     name = next((name for name, id in ids.items() if folded == name or board == str(id)), None)
     if name is None:
         raise UsageError("bad-option", f"BrainFlow has no board {board!r}", suggest(board, ids, "Boards"))
-    for rows in _presets(name):
+    for rows in _presets(name, table):
         if rows["num_rows"] == table.width:
             return _layout(name, rows)
     raise UsageError(
@@ -68,6 +82,13 @@ def _fits(table: Table, rows: Rows) -> bool:
     return bool(rows["num_rows"] == table.width and _holds_unix_times(table, rows["timestamp_channel"]))
 
 
+def _has_footer(table: Table, rows: Rows) -> bool:
+    """A Cyton's packets end in a byte from 0xC0 to 0xCF, which is kept in the column after the accelerometer's."""
+    column = max(rows.get("accel_channels", [0])) + 1
+    values = [number(cell, table.dialect.decimal) for cell in table.examples(column)]
+    return bool(values) and all(value in range(0xC0, 0xD0) for value in values)
+
+
 def _board_ids() -> dict[str, int]:
     from brainflow.board_shim import BoardIds
 
@@ -75,12 +96,18 @@ def _board_ids() -> dict[str, int]:
     return {name: id for name, id in names.items() if id >= -1}
 
 
-def _presets(name: str) -> Iterator[Rows]:
+def _presets(name: str, table: Table) -> Iterator[Rows]:
     from brainflow.board_shim import BoardShim
 
     if (id := _board_ids().get(name)) is not None:
         for preset in BoardShim.get_board_presets(id):
-            yield BoardShim.get_board_descr(id, preset)
+            yield _shifted(BoardShim.get_board_descr(id, preset), _index_columns(table))
+
+
+def _shifted(rows: Rows, by: int) -> Rows:
+    lists = {key: [row + by for row in value] for key, value in rows.items() if key.endswith("_channels")}
+    singles = {key: value + by for key, value in rows.items() if key.endswith(("_channel", "num_rows"))}
+    return rows | lists | singles
 
 
 def _layout(board: str, rows: Rows) -> Layout:

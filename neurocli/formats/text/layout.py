@@ -37,6 +37,8 @@ class VendorMetrics:
     columns: list[int]
     rows: Callable[[Block], Iterator[tuple[int, dict[str, Any]]]]
     """Each row that has any, with the fields of its record."""
+    lasting: tuple[str, ...] = ()
+    """Fields that come seldom, and stand until their next value."""
 
 
 @dataclass

@@ -48,6 +48,12 @@ def line_blocks(path: Path, member: str | None, warn: Warn) -> Generator[list[st
 
 
 def _check_is_text(block: bytes, path: Path) -> None:
+    if block.startswith(b"PAR1"):
+        raise NeuroError(
+            "unknown-format",
+            f"{path} is Parquet, which neuro writes but does not read",
+            "Open the recording that it was made from, or save the table as CSV.",
+        )
     head = block[:4096].rstrip(b"\0")
     if len(head) - len(head.translate(None, _CONTROL)) > len(head) / 100:
         raise NeuroError(

@@ -18,6 +18,7 @@ _EEG_RATES = (256.0, 220.0, 500.0)
 _UNSIGNED_RANGE = [0.0, 1682.815]
 _SLOWEST_RAW = 100.0
 _BAD_CONTACT = 3
+_MARKERS = r"markers?\d*"
 
 
 def muselsl(table: Table, options: ReadOptions) -> Layout | None:
@@ -28,7 +29,10 @@ def muselsl(table: Table, options: ReadOptions) -> Layout | None:
         "eeg": named(table, eeg, limits=[-1000.0, 1000.0], usual_rates=(256.0,), unit_is_guessed=True),
         "aux": named(table, table.find("(right|left)?[ _]?aux"), usual_rates=(256.0,)),
     }
-    return Layout("muselsl", streams, time, table.find(r"markers?\d*"))
+    if not table.find(_MARKERS) and table.dialect.decimal == ".":
+        # muselsl writes its header once, and appends this column from the first marker on.
+        table.allow_column("Marker0")
+    return Layout("muselsl", streams, time, table.find(_MARKERS))
 
 
 def muse_lab(table: Table, options: ReadOptions) -> Layout | None:

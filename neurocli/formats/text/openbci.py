@@ -41,7 +41,10 @@ def _with_names(table: Table, exg: list[int]) -> Layout:
         "motion": motion(axes(table, "acc", "Accel Channel ", tuple("012")), zero_repeats=True),
         "aux": named(table, sorted(in_use, key=table.name), unit="counts"),
     }
-    return Layout("openbci-gui", streams, table.first("Timestamp"), table.find("Marker( Channel)?"))
+    time = table.first("Timestamp")
+    # Version 5 has BrainFlow's marker column, after the time, but does not name it.
+    unnamed = [column for column in table.find(r"Other(\.\d+)?") if column - 1 == time]
+    return Layout("openbci-gui", streams, time, table.find("Marker( Channel)?") or unnamed)
 
 
 def _without_names(table: Table) -> Layout:

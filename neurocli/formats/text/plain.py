@@ -76,6 +76,8 @@ def _roles(table: Table) -> dict[str, list[int]]:
     unknown = [column for column, role in role_of.items() if role == "unknown"]
     if table.width > 1 and 0 in unknown and "time" not in role_of.values():
         role_of[0] = _role_by_values(table)
+    elif 0 in unknown and table.names and not table.name(0) and _role_by_values(table) != "unknown":
+        role_of[0] = "other"  # the index that pandas writes
     colours = [
         column for column in unknown if re.fullmatch("[rgb]|red|green|blue|ir", table.name(column).lower())
     ]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,14 @@ def _recognise(table: Table, options: ReadOptions) -> Layout:
     return next(filter(None, (program(table, options) for program in _PROGRAMS)), None) or plain(
         table, options
     )
+
+
+def _with_standing(metrics: Record, standing: dict[str, Any]) -> Record:
+    """Fills in the latest values of the fields that this row lacks, and notes those that it has."""
+    standing.update({key: metrics[key] for key in standing if key in metrics})
+    missing = {key: "the vendor gave no value" for key, value in standing.items() if value is None}
+    missing |= metrics.get("missing", {})
+    return {**metrics, **standing, **({"missing": missing} if missing else {})}
 
 
 class TextRecording(Recording):
@@ -122,6 +131,7 @@ class TextRecording(Recording):
         tracks = self._tracks()
         main = next(iter(tracks.values()), None)
         held: dict[int, str] = {}
+        standing: dict[str, Any] = dict.fromkeys(self._layout.metrics.lasting if self._layout.metrics else ())
         latest = self.start
         for current, coming in pairwise(chain(self._timed_blocks(), [None])):
             assert current is not None
@@ -134,6 +144,8 @@ class TextRecording(Recording):
                 if rate := track.measured_rate:
                     self.measured_rates[kind] = rate
             for row, event in sorted(self._events(block, held), key=lambda found: found[0]):
+                if standing and event["type"] == "metrics":
+                    event = _with_standing(event, standing)
                 if main:
                     n = main.index_at(row, float(times[row]))
                     events.append({**event, "t": main.time_of(n), "n": n})

@@ -16,6 +16,7 @@ _SCALES = (1.0, 1e-3, 1e-6, 1e-9)
 _ISO = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d")
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.]+")
 _LATEST = 4e9
+_WITHIN_BURST = 5e-4  # seconds between the stamps of rows that arrived together
 
 
 def is_unix(seconds: float) -> bool:
@@ -93,10 +94,15 @@ def typical_step(times: Array) -> float:
         return 0.0
     steps = np.diff(times)
     median = float(np.median(steps))
-    if median > 0 and (near := np.abs(steps - median) < 0.35 * median).mean() > 0.9:
-        return float(steps[near].mean())
     reach = max(1, len(times) // 6)
     step = float(np.median(times[reach:] - times[:-reach])) / reach
+    in_bursts = median < min(_WITHIN_BURST, step / 5)
+    if median > 0 and not in_bursts and (near := np.abs(steps - median) < 0.35 * median).mean() > 0.9:
+        return float(steps[near].mean())
+    if in_bursts and len(ends := np.flatnonzero(steps > 3 * step)) >= 6:
+        # From the end of one burst to the end of another, so that no part of a burst is counted.
+        early, late = ends[: -(len(ends) // 6)], ends[len(ends) // 6 :]
+        step = float(np.median((times[late] - times[early]) / (late - early)))
     return step if step > 0 else float(times[-1] - times[0]) / (len(times) - 1)
 
 

@@ -57,6 +57,10 @@ class Table:
         """The columns with these names that there are, in the order asked for."""
         return [column for name in names if (column := self.first(name)) is not None]
 
+    def allow_column(self, name: str) -> None:
+        """Lets rows have one more field than the header names."""
+        self.names, self.width = [*self.names, name], self.width + 1
+
     def name(self, column: int) -> str:
         return self.names[column] if self.names else ""
 

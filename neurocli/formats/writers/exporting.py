@@ -59,6 +59,7 @@ def run_export(
         "files": [str(path) for path in reversed(moves.values())],
         "format": options.format,
         **facts,
+        "left_out": job.left_out,
         "warnings": list(recording.warnings),
     }
 
@@ -83,6 +84,8 @@ class _Export:
         self._recording, self._options, self._progress = recording, options, progress
         self._format = str(options.format)
         self._target = target.resolve()
+        self.left_out: list[str] = []
+        """The types of record that the format has no place for."""
         self.folder = self._target if self._format == "bids" else self._target.parent
 
     def write(self, staged: Path) -> dict[str, Any]:
@@ -109,6 +112,7 @@ class _Export:
     def _write_signals(self, spool: Spool, path: Path) -> dict[str, Any]:
         warn = self._recording.warn
         if counts := ", ".join(f"{count} {kind}" for kind, count in spool.other_counts.items()):
+            self.left_out += spool.other_counts
             warn(f"records other than samples and events were left out ({counts}); .jsonl keeps them")
         main, *others = arrange(spool, warn)
         duration = main.clock.end - main.clock.start
@@ -127,6 +131,7 @@ class _Export:
             seen[stream] += 1
             what = f"{stream} at {signal.rate:g} Hz is not in step with the main signal"
             if self._format == "bids":
+                self.left_out.append(stream)
                 warn(f"{what}, and was left out; the other formats keep it")
                 continue
             beside = path.with_suffix(f".{stream}{seen[stream] if seen[stream] > 1 else ''}{path.suffix}")

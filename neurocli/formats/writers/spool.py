@@ -192,5 +192,6 @@ class Spool:
                 self._current[stream].expects_hole = True
         elif kind != "stim":
             self.other_counts[kind] += 1
-        elif record.get("ok"):
+        elif record.get("sent") is not None:
+            t = record["onset"] + self._shift if is_number(record.get("onset")) else t
             self.events.append(Event(t, 0.0, f"stim:{record.get('target', '')}", kind))
