@@ -25,6 +25,13 @@ def load_command(name: str) -> Any:
     return command
 
 
+def _plugin_names() -> list[str]:
+    """Looked for only when no built-in command was asked for, and without running any of them."""
+    from neurocli.stages.plugin_search import find_plugins
+
+    return [found.name for found in find_plugins(NAMES) if not found.conflict]
+
+
 class Root(TyperGroup):
     def __init__(self) -> None:
         # Entries that stand in for the commands in the help.
@@ -41,10 +48,20 @@ class Root(TyperGroup):
             context_settings={"help_option_names": ["--help", "-h"]},
         )
 
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for name in _plugin_names():
+            self.commands[name] = TyperCommand(name, help="A stage of your own.", rich_help_panel="Plugins")
+        super().format_help(ctx, formatter)
+
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name = args[0]
-        if name not in NAMES:
-            guess = nearest(name, NAMES)
-            hint = (f"Did you mean {guess!r}? " if guess else "") + "They are listed by: neuro --help"
-            raise UsageError("usage", f"there is no command {name!r}", hint)
-        return name, load_command(name), args[1:]
+        if name in NAMES:
+            return name, load_command(name), args[1:]
+        plugins = _plugin_names()
+        if name.replace("_", "-") in plugins:
+            from neurocli.cli.plugins import plugin_command
+
+            return name, plugin_command(name.replace("_", "-")), args[1:]
+        guess = nearest(name, [*NAMES, *plugins])
+        hint = (f"Did you mean {guess!r}? " if guess else "") + "They are listed by: neuro --help"
+        raise UsageError("usage", f"there is no command {name!r}", hint)

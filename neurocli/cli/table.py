@@ -19,12 +19,22 @@ COMMANDS: dict[str, dict[str, str]] = {
         "export": "Convert a recording for another program.",
     },
     "Stages": {
+        "filter": "Filter, re-reference, pick or decimate the EEG.",
         "metrics": "Measure bands, complexity, scores, heart and head.",
         "quality": "Judge the signal at each electrode.",
+        "psd": "Measure the power spectrum.",
+        "epochs": "Cut and average the EEG around labels or pulses.",
+        "tokens": "Turn band power into integers for a sequence model.",
         "when": "Turn a condition into triggers.",
+    },
+    "History": {
+        "calibrate": "Store a personal baseline and alpha peak.",
     },
     "Kept running": {
         "publish": "Put the records on stdin onto a session.",
+        "attach": "Keep a pipeline running on a session.",
+        "detach": "End an attached pipeline.",
+        "processors": "List stages, plugins and attached pipelines.",
     },
     "Stimulation": {
         "stim": "Send pulses.",

@@ -99,6 +99,11 @@ class Listener:
         self.overdue_since: float | None = None
         self.ended = False
 
+    @property
+    def holds_source(self) -> bool:
+        """Whether a source that waits for its readers must wait for this one."""
+        return self.congested
+
     def write(self, line: bytes) -> None:
         """Takes a line that is never dropped, such as a header."""
         raise NotImplementedError
@@ -171,6 +176,16 @@ class Bus:
         if listener in self.listeners:
             self.listeners.remove(listener)
             listener.end(error)
+
+    def end_via(self, via: str) -> None:
+        """Nothing more will come under this name: its readers end, and its past is forgotten."""
+        for listener in list(self.listeners):
+            if listener.selection.via == via:
+                self.detach(listener)
+        self.headers.pop(via, None)
+        self._published_until.pop(via, None)
+        self._ring = deque(message for message in self._ring if message.via != via)
+        self._ring_bytes = sum(len(message.line) for message in self._ring)
 
     def expire(self, at: float, stalled: bool, pipeline: str | None = None) -> None:
         """Ends listeners whose time is up though the last of their records never came.

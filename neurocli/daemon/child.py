@@ -13,17 +13,24 @@ from neurocli.daemon.wire import LineBuffer
 from neurocli.errors import printable
 from neurocli.records.codec import decode
 
+_LAST_OUTPUT_SECONDS = 1.5
+
 
 class Child(asyncio.SubprocessProtocol):
     """It must leave when its stdin closes: that is also how it learns of the daemon's `kill -9`."""
 
-    def __init__(self, name: str, on_record: Callable[[dict[str, Any]], object]) -> None:
+    def __init__(
+        self,
+        name: str,
+        on_record: Callable[[dict[str, Any]], object],
+        on_note: Callable[[str, bool], object] = lambda text, is_fault: None,
+    ) -> None:
         self.name = name
         self.last_words = ""
         self.reader: Reader | None = None
         self.exited: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self.spawned = asyncio.Event()
-        self._on_record = on_record
+        self._on_record, self._on_note = on_record, on_note
         self._lines = LineBuffer()
 
     async def spawn(self, command: list[str], **options: Any) -> None:
@@ -43,22 +50,25 @@ class Child(asyncio.SubprocessProtocol):
         assert isinstance(data, bytes)
         if fd == 2:
             for text in filter(str.strip, data.decode(errors="replace").splitlines()[-50:]):
-                self._note(text)
+                self._note(text, is_fault=False)
             return
         try:
             lines = self._lines.whole_lines(data).splitlines()
         except ValueError as error:
             self._note(str(error))
             return
-        for line in lines:
+        for line in filter(bytes.strip, lines):
             try:
                 self._on_record(decode(line))
             except ValueError as error:
-                self._note(f"it wrote a line that is no record: {error}")
+                self._note(
+                    f"it wrote a line that is no record ({error}): {line[:200].decode(errors='replace')}"
+                )
 
-    def _note(self, text: str) -> None:
+    def _note(self, text: str, is_fault: bool = True) -> None:
         self.last_words = printable(text[:500])
         logging.info("%s: %s", self.name, self.last_words)
+        self._on_note(self.last_words, is_fault)
 
     def pause_writing(self) -> None:
         if self.reader:
@@ -71,14 +81,22 @@ class Child(asyncio.SubprocessProtocol):
     def process_exited(self) -> None:
         self.kill()  # what it left behind would hold the pipes open
         self.stdout.resume_reading()
+        # So would a process that has left the group, and for good.
+        asyncio.get_running_loop().call_later(_LAST_OUTPUT_SECONDS, self._stop_waiting_for_pipes)
+
+    def _stop_waiting_for_pipes(self) -> None:
+        if self.reader and not self.exited.done():
+            if self.stdin.get_write_buffer_size():
+                self.stdin.abort()
+            self._process.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._process.close()
         self.exited.set_result(self._process.get_returncode() or 0)
 
-    def kill(self) -> None:
+    def kill(self, how: int = signal.SIGKILL) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
+            os.killpg(self.pid, how)
 
     async def finish(self, patience: float) -> None:
         """Waits for it to leave, and kills it if it does not."""

@@ -2,6 +2,10 @@
 
 import asyncio
 import logging
+import os
+import socket
+import struct
+import sys
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
@@ -45,6 +49,18 @@ class Peer(asyncio.Protocol):
     @property
     def gone(self) -> bool:
         return self.transport.is_closing()
+
+    def process_group(self) -> int | None:
+        """Of the program at the other end."""
+        if sys.platform == "darwin":
+            option = (0, 2, 4)  # SOL_LOCAL, LOCAL_PEERPID
+        else:
+            option = (socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        try:
+            (pid,) = struct.unpack_from("i", self.transport.get_extra_info("socket").getsockopt(*option))
+            return os.getpgid(pid)
+        except OSError:
+            return None
 
     def pause_writing(self) -> None:
         self._congested = True

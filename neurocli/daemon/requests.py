@@ -3,7 +3,9 @@
 import os
 from typing import Any
 
+from neurocli.daemon import attachments
 from neurocli.daemon.bus import Selection
+from neurocli.daemon.launch import shell_launch
 from neurocli.daemon.peer import Peer, Reply
 from neurocli.daemon.publishing import could_loop, publish
 from neurocli.daemon.recorder import Recorder
@@ -66,6 +68,10 @@ class Requests:
             peer.send({"type": "notice", "text": f"nothing has been published via {via!r} yet{known}"})
         peer.reader = reader = found.new_reader(peer.transport, _selection(selection))
         peer.on_close.append(lambda: found.drop_reader(reader))
+        group = peer.process_group()
+        for processor in found.processors.values():
+            if processor.run and processor.run.child.pid == group:
+                processor.run.adopt(reader)
         found.attach(reader, float(last), from_start=is_new and not (last and selection["duration"] == 0))
         return None
 
@@ -106,6 +112,20 @@ class Requests:
 
         peer.handler = take
         return {"type": "ready"}
+
+    async def attach(self, peer: Peer, session: str, name: str, pipeline: str, caller: Record) -> Reply:
+        found = await self._registry.running(session)
+        return await attachments.attach(found, name, shell_launch(pipeline, caller))
+
+    async def detach(self, peer: Peer, session: str, name: str) -> Reply:
+        return await attachments.detach(await self._registry.opened(session), name)
+
+    async def processor_reset(self, peer: Peer, session: str, name: str) -> Reply:
+        return await attachments.reset(await self._registry.running(session), name)
+
+    async def processor_output(self, peer: Peer, session: str, name: str) -> Reply:
+        processor = attachments.named(await self._registry.opened(session), name)
+        return {"type": "output", "records": processor.activity.recent()}
 
     async def record(
         self,

@@ -12,6 +12,7 @@ from neurocli.daemon.child import Child
 from neurocli.daemon.clock import steady
 from neurocli.daemon.driver import RELEASE_SECONDS
 from neurocli.daemon.event_log import EventLog
+from neurocli.daemon.launch import Launch
 from neurocli.daemon.reader import Reader
 from neurocli.daemon.recorder import Recorder
 from neurocli.daemon.remote import Remote
@@ -44,7 +45,8 @@ class Session:
         self.reason: str | None = None
         self.last_error: NeuroError | None = None
         self.metrics: Record | None = None
-        self.metrics_at = 0.0
+        self.quality: Record | None = None
+        self.metrics_at = self.quality_at = 0.0
         self.recorder: Recorder | None = None
         self.processors: dict[str, Processor] = {}
         self.publishers: set[str] = set()
@@ -87,11 +89,15 @@ class Session:
         return self._has_header.is_set()
 
     async def _start_processors(self) -> None:
-        if self.bus.headers[None]["streams"].get("eeg", {}).get("rate", 0) >= 16:
-            command = module_command("neurocli.daemon.standard")
-            self.processors.setdefault(STANDARD, Processor(self, STANDARD, command))
-        for processor in self.processors.values():
-            await processor.start()
+        streams = self.bus.headers[None]["streams"]
+        if streams.get("eeg", {}).get("rate", 0) >= 16 or "ppg" in streams or "ecg" in streams:
+            launch = Launch(module_command("neurocli.daemon.standard"))
+            self.processors.setdefault(STANDARD, Processor(self, STANDARD, launch))
+        for processor in list(self.processors.values()):
+            try:
+                await processor.start(from_start=processor.run is None)
+            except OSError as error:
+                self.note_error(NeuroError("pipeline-failed", f"cannot start {processor.name}: {error}"))
 
     def _from_driver(self, record: dict[str, Any]) -> None:
         kind = record["type"]
@@ -128,7 +134,7 @@ class Session:
         for record in self.timing.stamped(given) if given["type"] in SAMPLE_TYPES else (given,):
             self._heard(record)
             self.post(record)
-        if self.lossless() and any(listener.congested for listener in self.bus.listeners):
+        if self.lossless() and any(listener.holds_source for listener in self.bus.listeners):
             self.driver.stdout.pause_reading()
 
     def _heard(self, record: Record) -> None:
@@ -198,6 +204,8 @@ class Session:
         self.bus.post(self._stamp(record), steady())
         if record["type"] == "metrics" and record.get("via") in (None, STANDARD):
             self.metrics, self.metrics_at = record, steady()
+        elif record["type"] == "quality" and record.get("via") in (None, STANDARD):
+            self.quality, self.quality_at = record, steady()
         return record
 
     def lossless(self) -> bool:
@@ -223,13 +231,16 @@ class Session:
 
     def release_source(self) -> None:
         """Lets a source that waits for its readers go on, if none of them is behind."""
-        if not (self.lossless() and any(listener.congested for listener in self.bus.listeners)):
+        if not (self.lossless() and any(listener.holds_source for listener in self.bus.listeners)):
             self.driver.stdout.resume_reading()
 
     def processor_failed(self, processor: Processor) -> None:
-        self.note_error(NeuroError("pipeline-failed", processor.last_error or ""))
+        self.note_error(NeuroError("pipeline-failed", processor.activity.error or ""))
+        self.forget_readings(processor)
+
+    def forget_readings(self, processor: Processor) -> None:
         if processor.name == STANDARD:
-            self.metrics = None
+            self.metrics = self.quality = None
 
     def note_error(self, error: NeuroError) -> None:
         self.last_error = error

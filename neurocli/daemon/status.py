@@ -7,7 +7,7 @@ from neurocli.daemon.clock import steady
 from neurocli.daemon.session import Session
 from neurocli.daemon.wire import absent_status
 
-_METRICS_STALE_SECONDS = 15.0
+_STALE_SECONDS = 15.0
 
 
 def session_status(session: Session) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def session_status(session: Session) -> dict[str, Any]:
         return status
     header, timing, recorder = session.bus.headers[None], session.timing, session.recorder
     streaming = session.state == "streaming"
-    fresh = streaming and steady() - session.metrics_at < _METRICS_STALE_SECONDS
+    fresh_since = steady() - _STALE_SECONDS
     now = session.now()
     return status | {
         "reason": session.reason,
@@ -32,7 +32,8 @@ def session_status(session: Session) -> dict[str, Any]:
         "samples": timing.samples,
         "throughput_ratio": timing.throughput() if streaming else 0.0,
         "measured_rate": timing.measured_rate(),
-        "metrics": session.metrics if fresh else None,
+        "metrics": session.metrics if streaming and session.metrics_at > fresh_since else None,
+        "quality": session.quality if streaming and session.quality_at > fresh_since else None,
         "recording": recorder.describe() if recorder and not recorder.saved.is_set() else None,
         "player": session.remote.player,
         "readers": session.readers(),

@@ -1,97 +1,117 @@
 """Keeps a pipeline running on a session: its stdin reads the bus, and its stdout is published."""
 
 import asyncio
+import contextlib
 import logging
-import shlex
-import sys
 from typing import TYPE_CHECKING, Any
 
-from neurocli.daemon.bus import Selection
-from neurocli.daemon.child import Child
+from neurocli.daemon.activity import Activity
 from neurocli.daemon.clock import steady
-from neurocli.daemon.publishing import publish
+from neurocli.daemon.launch import Launch
+from neurocli.daemon.run import Run
 
 if TYPE_CHECKING:
     from neurocli.daemon.session import Session
 
 FAILURE_LIMIT = 10
 _HEALTHY_SECONDS = 600.0
-_DRAIN_SECONDS = 5.0
+_FIRST_WAIT, _LONGEST_WAIT = 0.05, 3.0
 
 
 class Processor:
-    def __init__(self, session: "Session", name: str, command: list[str]) -> None:
-        self.name = name
+    def __init__(self, session: "Session", name: str, launch: Launch) -> None:
+        self.name, self.launch = name, launch
         self.failures = 0
-        self.last_error: str | None = None
+        self.activity = Activity()
+        self.run: Run | None = None
         self._session = session
-        self._command = command
-        self._child: Child | None = None
+        self._turn = asyncio.Lock()  # starts and stops come from several clients, and from the session
         self._stopping = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
     @property
     def running(self) -> bool:
-        return self._child is not None and not self._child.exited.done()
+        return self.run is not None and not self.run.child.exited.done()
 
-    async def start(self) -> None:
-        self._stopping.clear()
-        await self._spawn(from_start=self._child is None)
-        self._task = asyncio.create_task(self._supervise())
+    @property
+    def disabled(self) -> bool:
+        return self.failures >= FAILURE_LIMIT
+
+    @property
+    def _supervised(self) -> bool:
+        return self._task is not None and not self._task.done()
+
+    async def start(self, from_start: bool = False) -> None:
+        """With `from_start`, it is first given what the ring holds. Raises OSError if it cannot be run."""
+        async with self._turn:
+            is_wanted = self._session.processors.get(self.name) is self and not self._session.closed
+            if is_wanted and not (self._supervised or self.disabled):
+                self._stopping.clear()
+                await self._spawn(from_start)
+                self._task = asyncio.create_task(self._supervise())
 
     async def stop(self, drain: bool = False) -> None:
         """With `drain`, it may first finish what it has been given."""
-        self._stopping.set()
-        if self._child and self._child.reader and self.running:
-            self._session.bus.detach(self._child.reader)
-            if not drain:
-                self._child.kill()
-            await self._child.finish(_DRAIN_SECONDS)
-        if self._task:
-            await self._task
+        async with self._turn:
+            self._stopping.set()
+            if self.run and self.running:
+                await self.run.end(drain)
+            if self._task:
+                await asyncio.wait([self._task], timeout=2)
+                self._task.cancel()
+
+    async def reset(self) -> None:
+        await self.stop()
+        self.failures, self.activity = 0, Activity()
+        await self.start()
 
     def note(self) -> dict[str, Any]:
-        """What a recording's header says of it."""
-        built_in = self._command[:1] == [sys.executable]
-        return {"name": self.name, **({} if built_in else {"command": shlex.join(self._command)})}
+        """What a recording says of it."""
+        return {"name": self.name, **({"command": self.launch.pipeline} if self.launch.pipeline else {})}
 
     def describe(self) -> dict[str, Any]:
-        state = "running" if self.running else "disabled" if self.failures >= FAILURE_LIMIT else "stopped"
-        pid = self._child.pid if self._child and self.running else None
+        idle = "disabled" if self.disabled else "restarting" if self._supervised else "stopped"
         return {
-            "name": self.name,
-            "state": state,
-            "pid": pid,
+            **self.note(),
+            "state": "running" if self.running else idle,
+            "pid": self.run.child.pid if self.run and self.running else None,
             "failures": self.failures,
-            "error": self.last_error,
+            **self.activity.describe(),
         }
 
     async def _spawn(self, from_start: bool = False) -> None:
-        session = self._session
-        child = Child(f"{session.name}/{self.name}", lambda record: publish(session, record, self.name))
-        await child.spawn(self._command)
-        child.reader = session.new_reader(child.stdin, Selection(), farewell=b"")
-        child.reader.keeps_session = False
-        session.bus.attach(child.reader, steady(), from_start=from_start)
-        self._child = child
+        run = Run(self._session, self.name, self.activity)
+        await run.begin(self.launch, from_start)
+        self.run = run
         if self._stopping.is_set():
-            child.kill()
+            run.child.kill()
 
     async def _supervise(self) -> None:
-        while self._child and self._child.reader:
-            child, began = self._child, steady()
-            await child.exited
-            self._session.drop_reader(self._child.reader)
+        while self.run:
+            cause = await self.run.outcome()
             if self._stopping.is_set():
                 return
-            self.failures = 1 if steady() - began > _HEALTHY_SECONDS else self.failures + 1
-            self.last_error = f"the {self.name} pipeline {child.cause_of_exit()}"
-            logging.warning("%s: %s", self._session.name, self.last_error)
-            self._session.processor_failed(self)
-            if self.failures >= FAILURE_LIMIT:
-                return
-            try:
-                await asyncio.wait_for(self._stopping.wait(), min(0.1 * 2**self.failures, 5))
-                return
-            except TimeoutError:
-                await self._spawn()
+            if steady() - self.run.began > _HEALTHY_SECONDS:
+                self.failures = 0
+            while True:
+                self._failed(cause)
+                if self.disabled or not await self._back_off():
+                    return
+                try:
+                    await self._spawn()
+                    break
+                except OSError as error:
+                    cause = f"could not start: {error}"
+
+    def _failed(self, cause: str) -> None:
+        self.failures += 1
+        self.activity.error = f"the {self.name} pipeline {cause}"
+        if self.disabled:
+            logging.warning("%s: %s is disabled", self._session.name, self.name)
+        self._session.processor_failed(self)
+
+    async def _back_off(self) -> bool:
+        """Returns False if it was stopped meanwhile."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._stopping.wait(), min(_FIRST_WAIT * 2**self.failures, _LONGEST_WAIT))
+        return not self._stopping.is_set()

@@ -14,7 +14,7 @@ ERROR_PREFIX = b'{"type":"error"'
 
 
 def absent_status(name: str, pid: int | None = None, error: NeuroError | None = None) -> dict[str, Any]:
-    nothing = dict.fromkeys(("source", "throughput_ratio", "metrics", "recording", "stim"))
+    nothing = dict.fromkeys(("source", "throughput_ratio", "metrics", "quality", "recording", "stim"))
     last_error = error.message if error else None
     return {
         "type": "status",

@@ -9,8 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from neurocli.records.durations import format_duration
-from neurocli.records.types import Record, is_number
-from neurocli.views.text import BAND_STYLES, STATE_STYLES, bar, date, fact_table, plain, size, stream_summary
+from neurocli.records.types import Record
+from neurocli.views.calibration import baseline_summary, reset_summary
+from neurocli.views.processors import processor_line
+from neurocli.views.readings import pipeline_rows, reading_rows
+from neurocli.views.curves import erp_page, psd_view
+from neurocli.views.text import STATE_STYLES, date, fact_table, plain, size, stream_summary
 
 
 def _status(status: Record) -> RenderableType:
@@ -30,7 +34,8 @@ def _status(status: Record) -> RenderableType:
         ("subject", status.get("subject")),
         ("player", _player(status["player"]) if status.get("player") and kind == "replayed" else None),
         ("throughput", f"{ratio:.0%} of the expected samples" if ratio else None),
-        *_bands(status.get("metrics")),
+        *reading_rows(status.get("metrics") or {}, status.get("quality") or {}),
+        *pipeline_rows(status.get("processors", ())),
         ("recording", recorded_text(status["recording"]) if status.get("recording") else None),
         *(("warning", plain(text, "yellow")) for text in status.get("warnings", ())),
         ("interrupted", _waiting(status["interrupted"]) if status.get("interrupted") else None),
@@ -47,16 +52,6 @@ def _player(player: Record) -> str:
     of = f" of {format_duration(player['duration'])}" if player["duration"] else ""
     speed = f"{player['speed']:g}×" if player["speed"] else "full speed"
     return f"at {format_duration(player['position'])}{of}, {speed}{', looping' if player['loop'] else ''}"
-
-
-def _bands(metrics: Record | None) -> Iterable[tuple[str, Any]]:
-    if not metrics:
-        return
-    for band, style in BAND_STYLES.items():
-        if is_number(share := metrics.get(band)):
-            yield band, Text.assemble(bar(share, 30, style), f" {share:.2f}")
-    if bad := metrics.get("bad"):
-        yield "left out", plain(", ".join(f"{name} ({why})" for name, why in bad.items()), "red")
 
 
 def recorded_text(recorded: Record) -> Text:
@@ -131,7 +126,12 @@ SUMMARIES: dict[str, Callable[[Record], RenderableType]] = {
     "recording": _recording,
     "exported": _exported,
     "daemon": _daemon,
+    "psd": psd_view,
+    "erp": erp_page,
+    "baseline": baseline_summary,
+    "baseline_reset": reset_summary,
     "published": _published,
+    "processor": processor_line,
 }
 
 

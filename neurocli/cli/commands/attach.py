@@ -1,0 +1,28 @@
+from typing import Annotated
+
+import typer
+
+from neurocli.api import processors
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output
+
+app = opt.new_app()
+
+
+@app.command()
+def attach(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What neuro stream --via reads it by.")],
+    pipeline: Annotated[
+        str, typer.Argument(metavar="PIPELINE", help="A shell line, in quotes. Its stdin is the session.")
+    ],
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Keep a pipeline running on a session, and publish the records that it writes.
+
+    Examples:
+      neuro attach slow 'neuro metrics --window 4 --only bands'
+      neuro stream --via slow --for 5s
+    """
+    Output(json, text).emit(processors.attach(name, pipeline, session))

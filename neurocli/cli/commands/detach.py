@@ -1,0 +1,24 @@
+from typing import Annotated
+
+import typer
+
+from neurocli.api import processors
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output
+
+app = opt.new_app()
+
+
+@app.command()
+def detach(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="As given to neuro attach.")],
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """End an attached pipeline, and whatever it started.
+
+    Examples:
+      neuro detach slow
+    """
+    Output(json, text).emit(processors.detach(name, session))

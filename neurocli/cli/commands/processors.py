@@ -1,0 +1,61 @@
+from typing import Annotated
+
+import typer
+
+from neurocli.api import processors as api
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output
+from neurocli.cli.table import COMMANDS, NAMES
+from neurocli.errors import UsageError
+from neurocli.records.types import Record
+
+app = opt.new_app()
+
+
+@app.command()
+def processors(
+    action: Annotated[
+        str,
+        typer.Argument(
+            metavar="ACTION", help="list; output, for its latest; or reset, to restart it afresh."
+        ),
+    ] = "list",
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="An attached pipeline.")] = None,
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """List the stages, plugins and attached pipelines; show what one wrote lately, or reset it.
+
+    Examples:
+      neuro processors
+      neuro processors output standard
+      neuro processors reset standard
+    """
+    output = Output(json, text)
+    if action == "list" and name is None:
+        _list(output, session)
+    elif action == "output" and name:
+        output.emit_all(api.output(name, session))
+    elif action == "reset" and name:
+        output.emit(api.reset(name, session))
+    else:
+        asked = f"{action} {name}" if name else action
+        raise UsageError("usage", f"processors cannot do {asked!r}", "Use list, output NAME or reset NAME.")
+
+
+def _list(output: Output, session: str | None) -> None:
+    from neurocli.views.processors import processor_page
+
+    stages: list[Record] = [
+        {
+            "type": "processor",
+            "kind": "stage",
+            "name": name,
+            "state": "available",
+            "summary": summary,
+            "error": None,
+        }
+        for name, summary in COMMANDS["Stages"].items()
+    ]
+    output.emit_table([*stages, *api.plugins(NAMES), *api.attached(session)], processor_page)

@@ -1,0 +1,25 @@
+"""How a pipeline's process is started."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from neurocli.records.types import Record
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str]
+    pipeline: str | None = None
+    """As the user typed it. The session's own has none."""
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def shell_launch(pipeline: str, caller: Record) -> Launch:
+    """`caller` has `cwd`, `env` and `umask`. Its text is bytes spelt as Latin-1, since they need not be UTF-8."""
+    options = {
+        "cwd": caller["cwd"].encode("latin-1"),
+        "env": {name.encode("latin-1"): value.encode("latin-1") for name, value in caller["env"].items()},
+        "umask": int(caller["umask"]),
+    }
+    # With a trap the shell outlasts its commands at SIGTERM, which gives them time to finish their files.
+    return Launch(["/bin/sh", "-c", f"trap 'exit 143' TERM; {pipeline}"], pipeline, options)
