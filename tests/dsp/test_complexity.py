@@ -45,7 +45,7 @@ def test_values_known_from_theory(measure, signal, expected, tolerance):
 
 
 def test_the_example_of_lempel_and_ziv_has_six_phrases():
-    assert repeats.phrase_counts(np.array([[bit == "1" for bit in "0001101001000101"]])) == [6]
+    assert repeats.phrase_count(np.array([bit == "1" for bit in "0001101001000101"])) == 6
 
 
 def phrases_by_definition(text):
@@ -61,7 +61,7 @@ def test_phrases_follow_the_definition_through_long_repeats(pieces):
     whole = "".join(piece * times for piece, times in pieces)
     texts = [whole, whole[::-1], "0" * len(whole)]
     bits = np.array([[bit == "1" for bit in text] for text in texts])
-    assert repeats.phrase_counts(bits) == [phrases_by_definition(text) for text in texts]
+    assert [repeats.phrase_count(row) for row in bits] == [phrases_by_definition(text) for text in texts]
 
 
 @pytest.mark.parametrize("length", [4, 5, 65, 66, 67, 130, 1025, 1026, 1027, 1028, 2100])
