@@ -6,6 +6,7 @@ from rich.text import Text
 
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record, is_number
+from neurocli.views.curves import epoch_line, rejected_line, tokens_line
 from neurocli.views.metrics import metrics_line
 from neurocli.views.quality import quality_line
 from neurocli.views.text import STATE_STYLES, clock, number, plain, values_text
@@ -57,6 +58,9 @@ def _stim(record: Record) -> Text:
 _DRAWERS: dict[str, Callable[[Record], Text]] = {
     "metrics": metrics_line,
     "quality": quality_line,
+    "epoch": epoch_line,
+    "epoch_rejected": rejected_line,
+    "tokens": tokens_line,
     "label": _label,
     "gap": _gap,
     "state": _state,

@@ -1,0 +1,73 @@
+"""What `psd` and `tokens` share: a Welch spectrum of each window, and which channels have none."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from neurocli.dsp.faults import channel_faults
+from neurocli.dsp.spectrum import frequencies, welch
+from neurocli.errors import UsageError
+from neurocli.records.notices import warn
+from neurocli.records.samples import Array
+from neurocli.records.types import Record
+from neurocli.stages.base import Stage
+from neurocli.stages.choices import check_window, eeg_of, rows_of
+from neurocli.stages.windows import Windower
+
+_MIN_SEGMENT = 4
+
+
+class SpectrumStage(Stage):
+    command: str
+
+    def __init__(self, window: float, hop: float, segment: float, pick: Sequence[str] | None) -> None:
+        check_window(window, hop)
+        self.window, self.hop, self.segment, self._pick = window, hop, min(segment, window), pick
+        self._windower: Windower | None = None
+        self._produced = False
+
+    def start(self, header: Record) -> Record:
+        info = eeg_of(header, self.command)
+        self.rate, self._limits = info["rate"], info.get("range")
+        self._rows = rows_of(self._pick, info["channels"])
+        self.names: list[str] = [info["channels"][row] for row in self._rows]
+        self._length = round(self.segment * self.rate)
+        if self._length < _MIN_SEGMENT:
+            raise UsageError(
+                "bad-window",
+                f"{self.segment:g} s at {self.rate:g} Hz is too short for a spectrum",
+                f"A window and its segments need {_MIN_SEGMENT / self.rate:g} s or more.",
+            )
+        self.frequencies = frequencies(self._length, self.rate)
+        self._windower = Windower(info, round(self.window * self.rate), max(1, round(self.hop * self.rate)))
+        described = {"window": self.window, "hop": self.hop, "segment": self.segment}
+        return {**header, self.command: described | self.prepare()}
+
+    def prepare(self) -> dict[str, object]:
+        """Gets ready for a stream. Returns what to add to the header."""
+        raise NotImplementedError
+
+    def use(self, power: Array, bad: dict[str, str], stamp: Record) -> Iterable[Record]:
+        """`power` is channels × frequencies, in µV²/Hz; a bad channel's row is zero."""
+        raise NotImplementedError
+
+    def feed(self, record: Record) -> Iterator[Record]:
+        if self._windower is None:
+            return
+        if record["type"] == "gap" and record.get("stream", "eeg") == "eeg":
+            self._windower.reset()
+        if record["type"] != "eeg":
+            return
+        for window in self._windower.feed(record):
+            samples = window.samples[self._rows]
+            found = {self.names[row]: why for row, why in channel_faults(samples, self._limits).items()}
+            found |= window.bad
+            bad = {name: found[name] for name in self.names if name in found}
+            samples[np.array([name in bad for name in self.names])] = 0
+            self._produced = True
+            yield from self.use(welch(samples, self.rate, self._length), bad, window.stamp)
+
+    def finish(self) -> Iterator[Record]:
+        yield from self.flush()
+        if not self._produced:
+            warn(f"the input ended before one {self.window:g} s window was full")

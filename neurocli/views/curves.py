@@ -1,0 +1,131 @@
+"""Spectra, epochs, evoked responses and tokens, drawn small."""
+
+import math
+from itertools import pairwise
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from neurocli.records.types import Record
+from neurocli.views.text import clock, plain, sparkline
+
+_WIDTH, _HEIGHT = 60, 4
+_LINE_WIDTH = 40
+_DECIBELS_SHOWN = 50
+_TOKENS_SHOWN = 20
+_BRAILLE_DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
+
+
+def _parts(values: list[float], count: int) -> list[list[float]]:
+    edges = [index * len(values) // count for index in range(count + 1)]
+    return [values[first : max(stop, first + 1)] for first, stop in pairwise(edges)]
+
+
+def _ruler(low: float, high: float, unit: str, indent: int) -> Text:
+    """Round values under the columns they belong to."""
+    span = high - low or 1.0
+    power = 10 ** math.floor(math.log10(span / 7))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= span / 7)
+    line = ""
+    for tick in range(math.ceil(low / step), math.floor(high / step) + 1):
+        line = line.ljust(min(_WIDTH - 1, int((tick * step - low) / span * _WIDTH))) + f"╵{tick * step:g}"
+    return plain(" " * indent + f"{line} {unit}", "dim")
+
+
+def _decibels(power: list[float], width: int) -> list[float]:
+    return [10 * math.log10(max(*part, 1e-12)) for part in _parts(power, width)]
+
+
+def _peak(freqs: list[float], power: list[float]) -> str:
+    """The highest point that stands above its neighbours, so that drift is not called a peak."""
+    peaks = [i for i in range(1, len(power) - 1) if freqs[i] >= 2 and power[i - 1] < power[i] > power[i + 1]]
+    return f" peak {freqs[max(peaks, key=power.__getitem__)]:.3g} Hz" if peaks else ""
+
+
+def _faults(record: Record) -> Text:
+    return plain("".join(f"  {name} {why}" for name, why in record.get("bad", {}).items()), "red")
+
+
+def psd_view(record: Record) -> RenderableType:
+    return _psd_page(record) if "windows" in record else _psd_line(record)
+
+
+def _psd_line(record: Record) -> Text:
+    line, freqs = Text.assemble((clock(record["t"]) + "  ", "dim")), record["freqs"]
+    if power := record["power"]:
+        levels = _decibels(power, _LINE_WIDTH)
+        drawn = sparkline(levels, max(min(levels), max(levels) - _DECIBELS_SHOWN), max(levels))
+        line.append(f"{freqs[0]:g} ", "dim").append(drawn, "green")
+        line.append(f" {freqs[-1]:g} Hz ", "dim").append(_peak(freqs, power))
+    return line.append(_faults(record))
+
+
+def _psd_page(record: Record) -> Group:
+    freqs = record["freqs"]
+    levels = {name: _decibels(row, _WIDTH) for name, row in record["channels"].items() if row}
+    top = max(map(max, levels.values()), default=0.0)
+    bottom = max(min(map(min, levels.values()), default=0.0), top - _DECIBELS_SHOWN)
+    scale = f"  {record['windows']} windows, {bottom:.0f} to {top:.0f} dB of 1 µV²/Hz"
+    lines = [Text.assemble(("Mean spectrum", "bold"), plain(scale, "dim"))]
+    for name, row in record["channels"].items():
+        if row:
+            body = Text.assemble((sparkline(levels[name], bottom, top), "green"), (_peak(freqs, row), "dim"))
+        else:
+            body = plain(record["bad"][name], "red")
+        lines.append(Text.assemble(plain(f"{name[:5]:<6}"), body))
+    return Group(*lines, _ruler(freqs[0], freqs[-1], "Hz", 6))
+
+
+def _curve(values: list[float], reach: float) -> list[str]:
+    """A line in braille dots, from +`reach` at the top to −`reach` at the bottom."""
+    cells = [[0] * _WIDTH for _ in range(_HEIGHT)]
+    lowest = 4 * _HEIGHT - 1
+    heights = [round((1 - sum(part) / len(part) / reach) / 2 * lowest) for part in _parts(values, 2 * _WIDTH)]
+    for x, (before, y) in enumerate(pairwise([heights[0], *heights])):
+        for dot in {y, *range(min(before, y) + 1, max(before, y))}:
+            cells[dot // 4][x // 2] |= _BRAILLE_DOTS[x % 2][dot % 4]
+    return ["".join(chr(0x2800 + cell) if cell else " " for cell in row) for row in cells]
+
+
+def erp_page(record: Record) -> Group:
+    dropped = "".join(f", {count} rejected ({why})" for why, count in record["rejected"].items())
+    title = Text.assemble(
+        plain(f"◆ {record['label']}", "bold cyan"),
+        plain(f"  mean of {record['count']} epochs{dropped}", "dim"),
+    )
+    if not record["count"]:
+        return Group(title)
+    reach = max(max(map(abs, row)) for row in record["channels"].values() if row) or 1.0
+    lines = [title.append(f"; each trace spans ±{reach:.2g} µV", "dim")]
+    for name, row in record["channels"].items():
+        if not row:
+            lines.append(Text.assemble(plain(f"{name[:5]:<6}"), ("bad in every epoch", "red")))
+            continue
+        index = max(range(len(row)), key=list(map(abs, row)).__getitem__)
+        latency = 1000 * (record["from"] + index / record["rate"])
+        notes = ("", f"{row[index]:+.1f} µV", f"at {latency:.0f} ms", "")
+        for side, dots, note in zip(("", name[:5], "", ""), _curve(row, reach), notes, strict=True):
+            lines.append(Text.assemble(plain(f"{side:<6}"), (dots, "green"), (f" {note}", "dim")))
+    return Group(*lines, _ruler(1000 * record["from"], 1000 * record["to"], "ms", 6))
+
+
+def epoch_line(record: Record) -> Text:
+    name, row = next((name, row) for name, row in record["channels"].items() if row)
+    points = [sum(part) / len(part) for part in _parts(row, _LINE_WIDTH)]
+    return Text.assemble(
+        plain(f"epoch {record['label']}  {name} "),
+        (sparkline(points, min(points), max(points)), "green"),
+        (f" {max(row) - min(row):.0f} µV", "dim"),
+        _faults(record),
+    )
+
+
+def rejected_line(record: Record) -> Text:
+    return plain(f"no epoch for {record['label']}: {record['reason']}", "yellow")
+
+
+def tokens_line(record: Record) -> Text:
+    groups = [group if isinstance(group, list) else [group] for group in record["tokens"]]
+    words = ["–" if token is None else str(token) for group in groups for token in group]
+    more = " …" if len(words) > _TOKENS_SHOWN else ""
+    return Text.assemble(plain(" ".join(words[:_TOKENS_SHOWN]) + more), _faults(record))
