@@ -1,0 +1,153 @@
+"""The registry's entries for the heart and the head."""
+
+from neurocli.stages.metrics.metric import Metric
+
+_TASK_FORCE = "Task Force of the ESC and NASPE 1996"
+_HEART, _LIGHT, _MOTION = ("ecg", "ppg"), ("ppg",), ("motion",)
+_HRV = "30 s of ECG or PPG"
+
+
+def _metric(
+    key: str,
+    formula: str,
+    unit: str,
+    limits: str,
+    streams: tuple[str, ...],
+    *,
+    needs: str,
+    source: str,
+    checked: str = "",
+) -> Metric:
+    return Metric(
+        key,
+        lambda frame: frame.body.value(key, frame.t),
+        formula,
+        unit,
+        limits,
+        source,
+        checked,
+        per_channel=False,
+        needs=needs,
+        streams=streams,
+        slow="motion" if streams == _MOTION else "heart",
+    )
+
+
+METRICS = [
+    _metric(
+        "hr",
+        "60 / mean normal beat interval, over the last 30 s",
+        "bpm",
+        "32–220",
+        _HEART,
+        needs="10 s of ECG or PPG",
+        source=_TASK_FORCE,
+        checked="NeuroKit2 on the same ECG, 1 bpm",
+    ),
+    _metric(
+        "rmssd",
+        "root mean square of the steps between adjacent normal intervals, over the last 60 s",
+        "ms",
+        "≥ 0",
+        _HEART,
+        needs=_HRV,
+        source=_TASK_FORCE,
+        checked="NeuroKit2 hrv_time on the same beats, 1e-6; on the same ECG, 10%",
+    ),
+    _metric(
+        "sdnn",
+        "standard deviation of the normal intervals, over the last 60 s",
+        "ms",
+        "≥ 0",
+        _HEART,
+        needs=_HRV,
+        source=_TASK_FORCE,
+        checked="NeuroKit2 hrv_time on the same beats, 1e-6; on the same ECG, 10%",
+    ),
+    _metric(
+        "pnn50",
+        "share of the steps between adjacent normal intervals that exceed 50 ms, over the last 60 s",
+        "%",
+        "0–100",
+        _HEART,
+        needs=_HRV,
+        source=_TASK_FORCE,
+        checked="NeuroKit2 hrv_time on the same beats, 1 point",
+    ),
+    _metric(
+        "lf_hf_ratio",
+        "power of the intervals at 0.04–0.15 Hz / at 0.15–0.4 Hz (Hann periodogram of the last 2 min)",
+        "ratio",
+        "≥ 0",
+        _HEART,
+        needs="2 min of ECG or PPG",
+        source=_TASK_FORCE,
+        checked="SciPy cubic spline and periodogram on the same beats, 10%",
+    ),
+    _metric(
+        "respiratory_rate",
+        "the rate at which beat intervals and heights sway most, over the last 60 s",
+        "breaths/min",
+        "5–36",
+        _HEART,
+        needs=_HRV,
+        source="Charlton et al. 2016",
+        checked="NeuroKit2 on a breathing belt, 2 breaths/min in the median",
+    ),
+    _metric(
+        "perfusion_index",
+        "100 · height of the median beat / mean light, in infrared if there is any, over the last 30 s",
+        "%",
+        "0–25",
+        _LIGHT,
+        needs="10 s of raw PPG",
+        source="Lima et al. 2002",
+    ),
+    _metric(
+        "spo2_estimate",
+        "110 − 25 · red perfusion / infrared perfusion; uncalibrated, so no measurement of oxygen",
+        "%",
+        "70–100",
+        _LIGHT,
+        needs="10 s of raw PPG with red and ir",
+        source="Webster 1997",
+    ),
+    _metric(
+        "stress_index",
+        "% of intervals in the fullest 50 ms bin / (2 · mode · range), both in s, over the last 60 s",
+        "1/s²",
+        "> 0",
+        _HEART,
+        needs=_HRV,
+        source="Baevsky and Chernikova 2017",
+    ),
+    _metric(
+        "stillness",
+        "1 / (1 + (SD of acceleration / 0.05 g)² + (SD of rotation / 10 °/s)²), over the last 2 s",
+        "score",
+        "0–1",
+        _MOTION,
+        needs="an accelerometer or a gyroscope",
+        source="this project's own",
+    ),
+    _metric(
+        "head_pitch",
+        "atan2(−x, √(y² + z²)) of the last 0.2 s of acceleration; nose down is positive",
+        "°",
+        "−90–90",
+        _MOTION,
+        needs="an accelerometer",
+        source="Pedley 2013",
+        checked="SciPy Rotation, 1e-6",
+    ),
+    _metric(
+        "head_roll",
+        "atan2(y, z) of the last 0.2 s of acceleration; right ear down is positive",
+        "°",
+        "−180–180",
+        _MOTION,
+        needs="an accelerometer",
+        source="Pedley 2013",
+        checked="SciPy Rotation, 1e-6",
+    ),
+]
