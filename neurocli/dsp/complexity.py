@@ -148,4 +148,4 @@ def lempel_ziv(x: Array) -> Array:
     length = x.shape[1]
     # Being above the median is being above the lower of the middle samples.
     middle = np.sort(x)[:, (length - 1) // 2, None]
-    return np.array([repeats.phrase_count(bits) for bits in x > middle]) * (math.log2(length) / length)
+    return np.array([repeats.phrase_count(bits) * math.log2(length) / length for bits in x > middle])
