@@ -1,5 +1,6 @@
 """Opens a recording with the reader that its content calls for."""
 
+import re
 from pathlib import Path
 
 from neurocli.errors import NeuroError, file_error
@@ -39,6 +40,12 @@ def _self_describing(path: Path, head: bytes, options: ReadOptions) -> Recording
     text = opening.lstrip(b"\xef\xbb\xbf \t\r\n")
     if not text and len(opening) < _HEAD_BYTES:
         raise _empty(path)
+    if re.search(rb"(?im)^@relation\s", text):
+        raise NeuroError(
+            "bad-file",
+            f"{path} is an ARFF data set, which neuro does not read",
+            "Save it as CSV, with column names.",
+        )
     if (
         text.startswith(b"{")
         or b'{"type"' in text.partition(b"\n")[2][:100]

@@ -111,3 +111,11 @@ def test_inspect_lists_labels_and_notices_a_wrong_rate(neuro, tmp_path):
         (r["text"], r["t"]) for r in slow if "text" in r
     ]
     assert summary["labels"] == len(labels) > 2
+
+
+def test_an_arff_is_refused_rather_than_read_with_its_class_as_a_channel(tmp_path):
+    (path := tmp_path / "x.arff").write_text(
+        "@RELATION x\n@ATTRIBUTE O1 NUMERIC\n@DATA\n" + "4000.5,0\n" * 50
+    )
+    with pytest.raises(NeuroError, match="ARFF"):
+        files.inspect(path, rate=128)

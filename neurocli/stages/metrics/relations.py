@@ -95,6 +95,7 @@ METRICS = [
         "",
         "0–1",
         "NeuroSkill's formula, after Tononi 2004",
+        "SciPy, 1e-6",
         per_channel=False,
         needs=FRONTAL_PAIR,
         min_window=2.0,

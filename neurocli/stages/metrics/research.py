@@ -95,7 +95,12 @@ _CORRELATES = [
 ]
 METRICS = [
     replace(
-        metric, formula=f"{metric.formula}. No diagnosis", research=True, min_window=2.0, band=BANDS["beta"]
+        metric,
+        formula=f"{metric.formula}. No diagnosis",
+        research=True,
+        checked="SciPy, 1e-6",
+        min_window=2.0,
+        band=BANDS["beta"],
     )
     for metric in _CORRELATES
 ]
