@@ -1,8 +1,177 @@
-"""Blinks and muscle in a window of EEG."""
+"""Blinks and muscle in a window of EEG. It runs on every window of a closed loop, so set-up is cached."""
 
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from neurocli.dsp.montage import site
 from neurocli.records.samples import Array
+
+BLINK, MUSCLE = "blink", "muscle"
+
+SLICE_SECONDS = 0.25
+FAST_HZ = (28, 32, 36, 40, 44)  # above alpha's harmonic, below mains
+THETA_HZ = 5
+MAINS_HZ = (50, 60)
+# Densities are in µV²/Hz.
+MUSCLE_DENSITY = 2.5
+STRONG_MUSCLE_DENSITY = 20.0
+BURST_OVER_FLOOR = 18.0
+CLENCH_SHARE, CLENCH_LENIENCE = 0.2, 0.5
+ECHO_DENSITY, ECHO_OVER_FLOOR = 0.6, 3.5
+
+BLOCK_SECONDS = 0.05
+FLANK_BLOCKS = 3
+BLINK_UV = 40.0
+FAR_BLINK_UV = 120.0
+FAR_FROM_THE_EYES = ("C", "FCC", "CCP", "CP", "CPP", "P", "PPO", "PO", "POO", "O", "OI", "I")
+LONE_OVER_BACKGROUND = 6.5
+QUIET_OVER_BACKGROUND = 8.0
+AWAKE_OVER_BACKGROUND = 3.0
+BACKGROUND_SECONDS = 2.0  # in a shorter window, a blink is much of its own background
+AWAKE_DENSITY = 0.15
+AWAKE_NOISE_GAIN = 30.0
+FLUTTER_FAST_DENSITY, FLUTTER_THETA_DENSITY = 1.0, 200.0
 
 
 def find_artifacts(x: Array, rate: float, names: tuple[str, ...]) -> dict[int, str]:
     """The spoiled rows of `x` (channels × samples, µV, all finite), each with `blink` or `muscle`."""
-    return {}
+    if x.shape[1] < 8 or not len(x):
+        return {}
+    fast, theta = densities(x, rate)
+    blinks = dict.fromkeys(_blinks(x, rate, names, fast, theta), BLINK)
+    return blinks | dict.fromkeys(_muscle(fast, theta, x.shape[1] / rate), MUSCLE)
+
+
+def densities(x: Array, rate: float) -> tuple[Array, Array]:
+    """Power density of fast activity and of theta, in each half-overlapping slice: (channels, slices)."""
+    index, waves, bands = _slicing(x.shape[1], rate)
+    parts = x.take(index, axis=1).reshape(-1, len(waves)) @ waves
+    parts *= parts
+    fast, theta = (bands @ parts.T).reshape(2, len(x), -1)
+    return fast, theta
+
+
+@lru_cache(maxsize=16)
+def _slicing(length: int, rate: float) -> tuple[Array, Array, Array]:
+    """The slices' samples; tapered waves that are blind to offset, drift and mains; their sums by band."""
+    size = min(length, max(4, round(SLICE_SECONDS * rate)))
+    starts = np.linspace(0, length - size, 1 + round(2 * (length - size) / size)).round().astype(int)
+    t = (np.arange(size) - (size - 1) / 2) / rate
+    fast_hz = [hz for hz in FAST_HZ if hz < rate / 2]
+    waves = _waves([THETA_HZ, *fast_hz], t) * np.cos(np.pi * t * rate / size)[:, None] ** 2
+    hum = _waves([hz for hz in MAINS_HZ if hz <= rate / 2], t)
+    unwanted = np.column_stack([np.ones(size), t, hum])
+    waves -= unwanted @ np.linalg.lstsq(unwanted, waves, rcond=1e-9)[0]
+    is_theta = np.arange(waves.shape[1]) < 2
+    bands = np.stack([~is_theta, is_theta])
+    gains = np.maximum(bands @ (waves**2).sum(0), 1e-12) * rate / 2
+    return (starts[:, None] + np.arange(size)).ravel(), waves, bands / gains[:, None]
+
+
+def _waves(frequencies: list[int], t: Array) -> Array:
+    return np.exp(2j * np.pi * np.outer(t, frequencies)).view(float)
+
+
+def quantile(slices: Array, share: float) -> list[float]:
+    """Of each row. `np.quantile` takes longer than all the rest of a window's check."""
+    values: list[float] = np.sort(slices)[:, int(share * slices.shape[1])].tolist()
+    return values
+
+
+def _muscle(fast: Array, theta: Array, seconds: float) -> list[int]:
+    if fast.max() < MUSCLE_DENSITY:
+        return []
+    means = (fast.sum(1) / fast.shape[1]).tolist()
+    peaks = (fast.max(1) / _chance_allowance(seconds)).tolist()
+    floors = quantile(fast, 0.25)
+    channels = list(zip(floors, peaks, means, quantile(theta, 0.5), strict=True))
+    rows = [row for row, channel in enumerate(channels) if _is_muscle(*channel, 1.0)]
+    if len(rows) < max(2, CLENCH_SHARE * len(channels)):
+        return rows
+    # The jaw reaches the whole head, so weaker signs count once many channels show it.
+    bursts = [row for row in rows if peaks[row] > CLENCH_LENIENCE * BURST_OVER_FLOOR * floors[row]]
+    found = {row for row, channel in enumerate(channels) if _is_muscle(*channel, CLENCH_LENIENCE)}
+    return _with_echoes(found, bursts, fast, floors) if len(bursts) > 1 else sorted(found)
+
+
+def _with_echoes(found: set[int], bursts: list[int], fast: Array, floors: list[float]) -> list[int]:
+    """Adds the channels that rise as the burst peaks. A burst on most channels spoils them all."""
+    echoes = fast[:, fast[bursts].sum(0).argmax()].tolist()
+    rows = [
+        row
+        for row, echo in enumerate(echoes)
+        if row in found or echo > max(ECHO_DENSITY, ECHO_OVER_FLOOR * floors[row])
+    ]
+    return list(range(len(fast))) if len(rows) > max(2, len(fast) / 2) else rows
+
+
+def _is_muscle(floor: float, peak: float, mean: float, theta: float, lenience: float) -> bool:
+    """A burst of fast activity, or lasting fast activity that is huge or outweighs theta."""
+    burst = peak > max(MUSCLE_DENSITY, lenience * BURST_OVER_FLOOR * floor)
+    return burst or mean > min(lenience * STRONG_MUSCLE_DENSITY, max(MUSCLE_DENSITY, lenience * theta))
+
+
+def _blinks(x: Array, rate: float, names: tuple[str, ...], fast: Array, theta: Array) -> list[int]:
+    wave = _slow_wave(x, rate)
+    heights, least = _heights(wave), _least_heights(names)
+    tall = [row for row, height in enumerate(heights) if height > least[row]]
+    if not tall:
+        return []
+    backgrounds = quantile(np.abs(wave[:, 2:] - wave[:, :-2]), 0.5)
+    fasts, thetas = quantile(fast, 0.5), (theta.sum(1) / theta.shape[1]).tolist()
+    seconds = x.shape[1] / rate
+    return [
+        row for row in tall if _is_blink(heights[row], backgrounds[row], fasts[row], thetas[row], seconds)
+    ]
+
+
+def _is_blink(height: float, background: float, fast: float, theta: float, seconds: float) -> bool:
+    """Slow waves of sleep are as tall as blinks, but come in trains, and with next to no fast activity."""
+    if fast < AWAKE_DENSITY:
+        return height > QUIET_OVER_BACKGROUND * background * _chance_allowance(seconds)
+    if height > LONE_OVER_BACKGROUND * background * _chance_allowance(seconds):
+        return True
+    if height < BLINK_UV + AWAKE_NOISE_GAIN * math.sqrt(fast):  # noisier EEG has taller waves
+        return False
+    flutter = fast > FLUTTER_FAST_DENSITY and theta > FLUTTER_THETA_DENSITY
+    return flutter or height > AWAKE_OVER_BACKGROUND * background * min(1.0, seconds / BACKGROUND_SECONDS)
+
+
+def _chance_allowance(seconds: float) -> float:
+    """The longer a window, the larger its largest wave by chance, and the less one wave matters."""
+    return float(max(1.0, seconds / BACKGROUND_SECONDS) ** 0.3)
+
+
+def _slow_wave(x: Array, rate: float) -> Array:
+    """Block means weighted 1-2-1, which cancels alpha and both mains frequencies."""
+    starts, counts = _blocks(x.shape[1], rate)
+    blocks = np.add.reduceat(x, starts, axis=1) / (4 * counts)
+    pairs = blocks[:, 1:] + blocks[:, :-1]
+    wave: Array = pairs[:, 1:] + pairs[:, :-1]
+    return wave
+
+
+def _heights(wave: Array) -> list[float]:
+    """How far each row's tallest peak or trough stands out from both its flanks. Drift has no height."""
+    padded = np.empty((len(wave), wave.shape[1] + 2 * FLANK_BLOCKS))
+    padded[:] = wave.sum(1, keepdims=True) / wave.shape[1]  # so that half a blink at an edge counts
+    padded[:, FLANK_BLOCKS:-FLANK_BLOCKS] = wave
+    before, after = padded[:, : -2 * FLANK_BLOCKS], padded[:, 2 * FLANK_BLOCKS :]
+    beyond = np.maximum(wave - np.maximum(before, after), np.minimum(before, after) - wave)
+    heights: list[float] = beyond.max(1).tolist()
+    return heights
+
+
+@lru_cache(maxsize=16)
+def _blocks(length: int, rate: float) -> tuple[Array, Array]:
+    count = min(length, max(5, round(length / rate / BLOCK_SECONDS)))
+    edges = np.linspace(0, length, count + 1).round().astype(int)
+    return edges[:-1], np.diff(edges).astype(float)
+
+
+@lru_cache(maxsize=64)
+def _least_heights(names: tuple[str, ...]) -> list[float]:
+    """A channel of unknown place may be next to the eyes."""
+    return [FAR_BLINK_UV if (at := site(name)) and at[0] in FAR_FROM_THE_EYES else BLINK_UV for name in names]

@@ -1,58 +1,56 @@
 """How large and how noisy each channel of a window is."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from neurocli.dsp.spectrum import density, frequencies, segment_length, segment_spectra, welch
+from neurocli.dsp.artifacts import MAINS_HZ, MUSCLE_DENSITY, densities, quantile
+from neurocli.dsp.faults import FLAT
+from neurocli.dsp.spectrum import frequencies, segment_length, welch
 from neurocli.records.samples import Array
 
-MAINS_HZ = (50, 60)
 MAINS_HALF_WIDTH = 2.0
 EEG_BAND = (1.0, 44.0)
-FAST_BAND = (22.0, 44.0)
-SLICE_SECONDS = 0.5
 
-MAX_RMS_UV = 250.0
-MAX_FAST_UV = 15.0
-MAX_MAINS_UV = 250.0
+MIN_RMS_UV, MAX_RMS_UV = 0.2, 250.0
+MAX_MAINS_UV = 300.0
+MAX_FAST_DENSITY = 12.0
 
 
-@dataclass(frozen=True)
-class Levels:
-    """Root mean squares in µV, one for each channel."""
+class Level(NamedTuple):
+    rms: float
+    """µV within `EEG_BAND`."""
+    mains: dict[int, float]
+    """µV around each mains frequency that the rate can show."""
+    fast: float
+    """The density of fast activity that three quarters of the window exceed: a twitch leaves it alone."""
+    theta: float
 
-    rms: Array
-    """Within `EEG_BAND`."""
-    fast: Array
-    """Within `FAST_BAND`, in the median slice: a twitch leaves it alone."""
-    mains: dict[int, Array]
-    """Around each mains frequency that the rate can show."""
+    def mains_share(self, hz: int) -> float:
+        return self.mains[hz] ** 2 / (self.mains[hz] ** 2 + self.rms**2 + 1e-12)
+
+    def problem(self) -> str | None:
+        if max(self.mains.values(), default=0.0) > MAX_MAINS_UV:
+            return "strong mains"
+        if self.rms > MAX_RMS_UV:
+            return "too large for EEG"
+        if self.rms < MIN_RMS_UV:
+            return FLAT
+        if self.fast > min(MAX_FAST_DENSITY, max(MUSCLE_DENSITY, self.theta)):
+            return "muscle or poor contact"
+        return None
 
 
-def levels(x: Array, rate: float) -> Levels:
-    """Of `x` (channels × samples, µV, all finite)."""
+def levels(x: Array, rate: float) -> list[Level]:
+    """Of each row of `x` (channels × samples, µV, all finite)."""
     length = segment_length(x.shape[1], rate)
-    power = welch(x, rate, length)
+    f, power = frequencies(length, rate), welch(x, rate, length) * (rate / length)
     reach = max(MAINS_HALF_WIDTH, 2 * rate / length)
-    mains = {hz: _rms(power, length, rate, hz - reach, hz + reach) for hz in MAINS_HZ if hz < rate / 2}
-    short = min(length, round(SLICE_SECONDS * rate))
-    slices = density(segment_spectra(x, rate, short)[..., None, :], rate, short)
-    fast = np.median(_rms(slices, short, rate, *FAST_BAND), axis=1)
-    return Levels(_rms(power, length, rate, *EEG_BAND), fast, mains)
-
-
-def _rms(power: Array, length: int, rate: float, low: float, high: float) -> Array:
-    f = frequencies(length, rate)
-    rms: Array = np.sqrt(power @ ((f >= low) & (f <= high)) * (rate / length))
-    return rms
-
-
-def why_noisy(rms: float, fast: float, mains: float) -> str | None:
-    if mains > MAX_MAINS_UV:
-        return "strong mains"
-    if rms > MAX_RMS_UV:
-        return "too large for EEG"
-    if fast > MAX_FAST_UV:
-        return "muscle or poor contact"
-    return None
+    visible = [hz for hz in MAINS_HZ if hz < rate / 2]
+    bands = [EEG_BAND, *((hz - reach, hz + reach) for hz in visible)]
+    sizes = np.sqrt(power @ np.stack([(f >= low) & (f <= high) for low, high in bands], axis=1)).tolist()
+    fasts, thetas = densities(x, rate)
+    return [
+        Level(rms, dict(zip(visible, hums, strict=True)), fast, theta)
+        for (rms, *hums), fast, theta in zip(sizes, quantile(fasts, 0.25), quantile(thetas, 0.5), strict=True)
+    ]

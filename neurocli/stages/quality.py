@@ -9,7 +9,7 @@ import numpy as np
 
 from neurocli.dsp.artifacts import find_artifacts
 from neurocli.dsp.faults import FLAT, MISSING, RAILED, amplitude_warning, channel_faults
-from neurocli.dsp.quality import levels, why_noisy
+from neurocli.dsp.quality import Level, levels
 from neurocli.errors import NeuroError, UsageError
 from neurocli.formats.options import MICROVOLTS_IN, voltage_unit
 from neurocli.records.notices import warn
@@ -23,6 +23,7 @@ MIN_RATE = 16
 HISTORY_SECONDS = 10.0
 CONTACT_FRESH_SECONDS = 5.0
 GOOD_CONTACT = 0.5
+NOTABLE_MAINS = 0.05
 STALLED = "stalled"
 STATES = ("good", "noisy", FLAT, RAILED)
 """From best to worst."""
@@ -106,11 +107,13 @@ def _verdict(state: str, reason: str | None, rms: float | None = None, mains: fl
     }
 
 
-def _faulty(reason: str) -> Verdict:
+def _state_for(reason: str | None) -> str:
     """No signal counts as flat. An earlier stage may give a reason that is none of ours."""
-    return _verdict(
-        FLAT if reason in (FLAT, MISSING, STALLED) else RAILED if reason == RAILED else "noisy", reason
-    )
+    return {None: "good", FLAT: FLAT, MISSING: FLAT, STALLED: FLAT, RAILED: RAILED}.get(reason, "noisy")
+
+
+def _faulty(reason: object) -> Verdict:
+    return _verdict(_state_for(str(reason)), str(reason))
 
 
 class _Judge:
@@ -154,15 +157,22 @@ class _Judge:
 
     def _measure(self, x: Array) -> Iterator[Verdict]:
         found = levels(x, self._rate)
-        shares = {hz: hum**2 / (hum**2 + found.rms**2 + 1e-12) for hz, hum in found.mains.items()}
-        self._hum.append({hz: float(share.mean()) for hz, share in shares.items()})
-        typical = {hz: sum(past[hz] for past in self._hum) / len(self._hum) for hz in shares}
+        hz = self._likelier_mains(found)
+        for level in found:
+            why = level.problem()
+            share = round(level.mains_share(hz), 3) if hz else None
+            yield _verdict(_state_for(why), why, round(level.rms, 2), share)
+
+    def _likelier_mains(self, found: list[Level]) -> int | None:
+        """Also names it in `mains_hz`, if it stands out from the other."""
+        self._hum.append(
+            {hz: sum(one.mains_share(hz) for one in found) / len(found) for hz in found[0].mains}
+        )
+        typical = {hz: sum(past[hz] for past in self._hum) / len(self._hum) for hz in self._hum[-1]}
         hz = max(typical, key=typical.__getitem__, default=None)
-        self.mains_hz = hz if hz and typical[hz] > 0.05 else None
-        for row, (rms, fast) in enumerate(zip(found.rms.tolist(), found.fast.tolist(), strict=True)):
-            why = why_noisy(rms, fast, max((hum[row] for hum in found.mains.values()), default=0.0))
-            share = round(float(shares[hz][row]), 3) if hz else None
-            yield _verdict("noisy" if why else "good", why, round(rms, 2), share)
+        rival = max((share for other, share in typical.items() if other != hz), default=0.0)
+        self.mains_hz = hz if hz and typical[hz] > rival + NOTABLE_MAINS else None
+        return hz
 
 
 class _Contacts:
