@@ -182,6 +182,8 @@ def in_rhythm(intervals: Array) -> Array:
     change = intervals / _running_median(intervals, 4) - 1
     # Deep breathing sways a healthy rhythm widely, so the limit follows the usual sway.
     limit = min(0.35, max(0.2, 5 * _median(np.abs(change))))
-    steady: Array = (np.abs(change) < limit) & (intervals > SHORTEST) & (intervals < LONGEST)
-    steady[1:] &= change[:-1] > -limit
+    early = change <= -limit
+    steady: Array = ~early & (change < 0.4) & (intervals > SHORTEST) & (intervals < LONGEST)
+    steady[1:] &= ~early[:-1]
+    steady[:-1] &= ~(early[1:] & (change[:-1] > limit))  # a beat that was placed too late
     return steady

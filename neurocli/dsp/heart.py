@@ -26,7 +26,12 @@ def _steps_ms(beats: Beats) -> Array:
 
 
 def heart_rate(beats: Beats) -> float:
-    return float(60_000 / _normal_ms(beats).mean())
+    """A short doubtful stretch counts as many beats as fit between the intervals on its two sides."""
+    lengths, starts = beats.intervals[beats.normal], beats.times[:-1][beats.normal]
+    holes = np.diff(starts) - lengths[:-1]
+    fitting = 2 * holes / (lengths[:-1] + lengths[1:])
+    sure = (fitting < 4.5) & (np.abs(fitting - fitting.round()) < 0.25)
+    return float(60 * (lengths.size + fitting[sure].round().sum()) / (lengths.sum() + holes[sure].sum()))
 
 
 def rmssd(beats: Beats) -> float:
@@ -63,13 +68,13 @@ def _spectrum(beats: Beats, values: Array) -> Array:
     turns[0], turns[1:] = 1, np.exp(-2j * np.pi * _FREQUENCIES[1] * centred)
     power = np.zeros(_FREQUENCIES.size)
     power[:bins] = np.abs((turns.cumprod(0) * (values * taper * np.gradient(times))).sum(1)) ** 2
-    return power * (_FREQUENCIES < heart_rate(beats) / 120)  # beats cannot show more than half their rate
+    return power * (heart_rate(beats) / 120 > _FREQUENCIES)  # beats cannot show more than half their rate
 
 
 def lf_hf_ratio(beats: Beats) -> float:
     power = _spectrum(beats, beats.intervals)
     low, high = (
-        power[(_FREQUENCIES >= a) & (_FREQUENCIES < b)].sum() for a, b in ((0.04, 0.15), (0.15, 0.4))
+        power[(a <= _FREQUENCIES) & (b > _FREQUENCIES)].sum() for a, b in ((0.04, 0.15), (0.15, 0.4))
     )
     return float(low / high) if high > 0 and sdnn(beats) > 1 else math.nan
 

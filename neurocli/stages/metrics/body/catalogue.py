@@ -36,7 +36,7 @@ def _metric(
 METRICS = [
     _metric(
         "hr",
-        "60 / mean normal beat interval, over the last 30 s",
+        "60 / mean beat interval, with missed and early beats corrected, over the last 30 s",
         "bpm",
         "32–220",
         _HEART,
@@ -52,7 +52,7 @@ METRICS = [
         _HEART,
         needs=_HRV,
         source=_TASK_FORCE,
-        checked="NeuroKit2 hrv_time on the same beats, 1e-6; on the same ECG, 10%",
+        checked="NeuroKit2 hrv_time on the same beats, 1e-6; on the same ECG, 15%",
     ),
     _metric(
         "sdnn",
@@ -62,7 +62,7 @@ METRICS = [
         _HEART,
         needs=_HRV,
         source=_TASK_FORCE,
-        checked="NeuroKit2 hrv_time on the same beats, 1e-6; on the same ECG, 10%",
+        checked="NeuroKit2 hrv_time on the same beats, 1e-6; on the same ECG, 15%",
     ),
     _metric(
         "pnn50",

@@ -49,7 +49,7 @@ class Head:
         """Acceleration in g, and rotation in °/s."""
         if self._kept is None or self._kept[0] != t:
             x = self._track.recent(t - self._track.lag, SPAN)
-            alive = ~np.isnan(x).all(1)
+            alive = np.isfinite(x).sum(1) > 0
             x = x[:, ~np.isnan(x[alive]).any(0)]
             has_acc = x.size and len(self._acc) == 3 and alive[self._acc].all()
             rotation = (x[self._gyro] * self._to_degrees[:, None])[alive[self._gyro]]
