@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,12 @@ def home() -> Path:
 
     XDG variables are ignored on purpose: cron does not set them, and must find the same daemon.
     """
-    if chosen := os.environ.get("NEURO_HOME"):
+    return _resolved_home(os.environ.get("NEURO_HOME"), os.environ.get("HOME"))
+
+
+@lru_cache(maxsize=1)
+def _resolved_home(chosen: str | None, _user_home: str | None) -> Path:
+    if chosen:
         return Path(chosen).expanduser().resolve()
     data = "Library/Application Support" if sys.platform == "darwin" else ".local/share"
     return (Path.home() / data / "neuro").resolve()
@@ -76,6 +82,11 @@ def settings() -> dict[str, Any]:
         return {}
     except OSError as error:
         raise file_error(path, error) from error
+    return _parsed(raw, path)
+
+
+@lru_cache(maxsize=1)  # the gate looks at the file before each pulse
+def _parsed(raw: bytes, path: Path) -> dict[str, Any]:
     import tomllib
 
     try:

@@ -1,78 +1,135 @@
-"""Sending pulses: through the daemon's gate for a session, and a local one for a file."""
+"""Arming, disarming, trains, and what there is to know about targets."""
 
-import time
-from collections import deque
-from collections.abc import Iterable, Iterator
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from typing import Any
 
 from neurocli import config
+from neurocli.api.sessions import connect_to
 from neurocli.daemon import client
-from neurocli.errors import RefusedError
-from neurocli.records.notices import warn
-from neurocli.records.types import SAMPLE_TYPES, Record
-from neurocli.stages.base import Stage
-from neurocli.stim.gate import Gate, check_target
+from neurocli.daemon.wire import END
+from neurocli.errors import NeuroError, NoSessionError, no_session
+from neurocli.records.types import Record
+from neurocli.stim import rules
+from neurocli.stim.ledger import Ledger
+from neurocli.stim.pulses import accepted_params, check_usable
+from neurocli.stim.refusal import Refusal
+from neurocli.stim.targets import Target, hardware_allowed, load_target, target_names
+from neurocli.stim.trains import Train
 
 
-class Sender(Stage):
-    """The `stim send` stage: one `stim` record for each trigger."""
+def targets() -> Iterator[Record]:
+    for name in target_names():
+        try:
+            target = load_target(name)
+        except NeuroError as error:
+            yield {"type": "target", "name": name, "usable": False, "reason": error.message}
+            continue
+        described = {
+            "type": "target",
+            "name": name,
+            "backend": target.backend,
+            "hardware": target.is_hardware,
+        }
+        described |= {
+            "port": target.options.get("port"),
+            "ceilings": target.ceilings,
+            "unattended": target.unattended,
+        }
+        described |= {"check_signal": target.check_signal, "blanking": target.blanking}
+        try:
+            _check_may_arm(target)
+            yield {**described, "params": accepted_params(target), "usable": True}
+        except Refusal as refusal:
+            yield {**described, "usable": False, "reason": refusal.message}
 
-    needs_header = False
 
-    def __init__(self, target: str, params: dict[str, Any], session: str | None = None) -> None:
-        check_target(target)
-        self._target, self._params = target, params
-        self._session = config.session_name(session)
-        self._connection: client.Connection | None = None
-        self._gate = Gate()
-        self._refused = 0
-        self._fed_directly = True
-        self._on_the_bus: deque[tuple[object, object]] = deque(maxlen=4096)
+def _check_may_arm(target: Target) -> None:
+    check_usable(target)
+    if target.is_hardware and not hardware_allowed():
+        raise Refusal("not-enabled", "hardware stimulation is not enabled")
 
-    def start(self, header: Record) -> Record:
-        if "when" in header:  # it passes samples on, and with --pass metrics too
-            self._fed_directly = False
-        if "sid" in header:
-            self._connection = self._connection or client.connect()  # now, so that no pulse waits for it
-        return header
 
-    def consumes(self, record: Record) -> bool:
-        if record["type"] == "stim":  # its own pulses come round again through `neuro stream`
-            return (record.get("sid"), record.get("seq")) in self._on_the_bus
-        return record["type"] in ("trigger", "metrics", *SAMPLE_TYPES)
+def arm(
+    name: str = "log",
+    session: str | None = None,
+    *,
+    seconds: float = rules.DEFAULT_ARM_SECONDS,
+    budget: dict[str, float] | None = None,
+    allow_replay: bool = False,
+    confirm: Callable[[Target, Record], bool] | None = None,
+) -> Record:
+    """Hardware that is not `unattended` is armed only if `confirm(target, terms)` gets a person's yes."""
+    target, session = load_target(name), config.session_name(session)
+    request: dict[str, Any] = {
+        "target": name,
+        "seconds": seconds,
+        "budget": budget or {},
+        "allow_replay": allow_replay,
+    }
+    try:
+        _check_may_arm(target)
+        left = rules.arm_budget(target, seconds, budget or {})
+        with connect_to(session) if target.is_hardware else client.connect_or_spawn() as connection:
+            confirmed = None
+            if target.is_hardware and not target.unattended:
+                status = connection.request("status", session=session)
+                _check_session(status, allow_replay)
+                if not (
+                    confirm and confirm(target, {"seconds": seconds, "source": status["source"], **left})
+                ):
+                    raise Refusal("not-confirmed", f"arming {name} was not confirmed")
+                confirmed = repr(target)
+            return connection.request("stim_arm", session=session, confirmed=confirmed, **request)
+    except NeuroError as error:
+        with contextlib.suppress(Refusal):
+            Ledger().write({"type": "arm", "target": name, "ok": False, "reason": error.message})
+        raise
 
-    def feed(self, record: Record) -> Iterator[Record]:
-        kind = record["type"]
-        if kind == "trigger":
-            self._fed_directly = False
-            yield self._send(record, on_session="sid" in record)
-        elif self._fed_directly and kind in ("metrics", *SAMPLE_TYPES):
-            self._fed_directly = False
-            what = "samples" if kind in SAMPLE_TYPES else kind
-            warn(f"stim send is being fed {what}, but fires only for triggers: put neuro when before it")
 
-    def send_now(self) -> Record:
-        return self._send({"type": "trigger", "why": "now", "rx": time.time()}, on_session=True)
+def _check_session(status: Record, allow_replay: bool) -> None:
+    """Spares a person the question when the daemon would refuse anyway."""
+    if status["state"] == "none":
+        raise no_session(status["session"], status.get("others", ()))
+    rules.check_session(
+        rules.Signal(status["session"], status["sid"], status["state"], bool(status.get("live"))),
+        allow_replay,
+    )
 
-    def finish(self) -> Iterable[Record]:
-        if self._refused:
-            raise RefusedError(
-                "refused", f"{self._refused} pulse(s) were refused", "Each stim record has its reason."
-            )
-        return ()
 
-    def _send(self, trigger: Record, on_session: bool) -> Record:
-        if on_session:
-            self._connection = self._connection or client.connect()
-        if on_session and self._connection:
-            session = str(trigger.get("session", self._session))
-            arguments = {"target": self._target, "trigger": trigger, "params": self._params}
-            record = self._connection.request("stim_send", timeout=None, session=session, **arguments)
-        else:
-            record = self._gate.send(self._target, trigger, self._params)
-        if "seq" in record:
-            self._on_the_bus.append((record["sid"], record["seq"]))
-        if not record["ok"]:
-            self._refused += 1
-            warn(f"a pulse was refused: {record['reason']}")
-        return record
+def disarm(name: str | None = None) -> Record:
+    """One target, or all. It succeeds when nothing is armed too."""
+    with contextlib.suppress(NoSessionError), connect_to("") as connection:
+        return connection.request("stim_disarm", target=name)
+    return {**status(), "disarmed": []}
+
+
+def status() -> Record:
+    with contextlib.suppress(NoSessionError), connect_to("") as connection:
+        return connection.request("stim_status")
+    return {"type": "stim_status", "armed": False, "arms": [], "why_disarmed": {}}
+
+
+def train(
+    name: str, params: Record, plan: Train, session: str | None = None, dry_run: bool = False
+) -> Iterator[Record]:
+    """Each pulse's record as it happens. Interrupting, or closing the iterator, stops the train."""
+    load_target(name)
+    attempt = {"target": name, "params": params, "dry_run": dry_run}
+    with client.connect_or_spawn() as connection:
+        connection.request("stim_open", target=name)
+        connection.ask(
+            "stim_train", session=config.session_name(session), attempt=attempt, train=asdict(plan)
+        )
+        last: Record = {}
+        try:
+            while (record := connection.receive())["type"] != "end":
+                yield (last := record)
+        except KeyboardInterrupt:
+            connection.send(END)
+            raise
+    if not (last["ok"] or last.get("sham")):
+        raise Refusal(
+            last["code"], f"the train stopped after {last['index']} of {plan.count} pulses: {last['reason']}"
+        )

@@ -37,7 +37,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "processors": "List stages, plugins and attached pipelines.",
     },
     "Stimulation": {
-        "stim": "Send pulses.",
+        "stim": "Arm targets and send pulses, through the safety gate.",
     },
 }
 NAMES = [name for group in COMMANDS.values() for name in group]

@@ -27,6 +27,10 @@ class DaemonGoneError(NoSessionError):
         )
 
 
+def _request_line(op: str, arguments: dict[str, Any]) -> bytes:
+    return encode({"type": "request", "protocol": PROTOCOL, "op": op, **arguments})
+
+
 class Connection:
     def __init__(self, sock: socket.socket) -> None:
         self.socket = sock
@@ -48,7 +52,11 @@ class Connection:
         return self.receive(timeout)
 
     def ask(self, op: str, **arguments: Any) -> None:
-        self.send(encode({"type": "request", "protocol": PROTOCOL, "op": op, **arguments}))
+        self.send(_request_line(op, arguments))
+
+    def post(self, op: str, **arguments: Any) -> None:
+        """Like `ask`, for when another thread reads the replies. Raises OSError if the daemon is gone."""
+        self.socket.sendall(_request_line(op, arguments))
 
     def send(self, line: bytes) -> None:
         try:

@@ -71,8 +71,11 @@ class Playback:
         if spec.kind == "sim":
             next(self._recording.records())  # the first second is slow to make, and its clock would lag
             self._recording.start = time.time()
+        began = time.monotonic()
         self._player = Player(self._recording, spec.speed, spec.loop, wait=link.wait)
         self._player.paused = spec.paused
+        if spec.kind == "sim":  # so that its data clock is Unix time, as a device's is
+            self._player.pace_from(began, self._recording.start)
         self._reported = 0.0
         link.on_control = self._control
 
@@ -115,6 +118,7 @@ def _stream_board(link: Link) -> None:
     board = BrainFlowBoard(link.spec)
     try:
         board.open()
+        link.on_control = lambda control: board.mark(control["value"])
         link.send(board.header)
         for record in board.records(link.wait):
             link.send(record)

@@ -1,6 +1,7 @@
 """The daemon's sessions, by name."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from neurocli.daemon.clock import steady
@@ -15,6 +16,7 @@ class Registry:
     def __init__(self) -> None:
         self.sessions: dict[str, Session] = {}
         self.last_errors: dict[str, NeuroError] = {}
+        self.on_alarm: Callable[[Session, str, bool], None] = lambda *_: None
         self._leaving: dict[str, asyncio.Task[None]] = {}
 
     @property
@@ -69,6 +71,7 @@ class Registry:
     async def _start(self, name: str, spec: SourceSpec, subject: str | None, persistent: bool) -> Session:
         self.last_errors.pop(name, None)
         self.sessions[name] = session = Session(name, spec, subject, persistent)
+        session.on_alarm = self.on_alarm
         session.opening.add_done_callback(lambda opening: self._forget_if_failed(session, opening))
         return await self.opened(name)
 
@@ -79,6 +82,7 @@ class Registry:
 
     def _dismiss(self, session: Session) -> None:
         del self.sessions[session.name]
+        self.on_alarm(session, "the session was stopped", False)
         if session.last_error:
             self.last_errors[session.name] = session.last_error
         self._leaving[session.name] = leaving = asyncio.create_task(session.close())

@@ -36,6 +36,11 @@ class Remote:
         self._driver.stdin.write(encode({"type": "control", "id": self._sent, "action": action, **arguments}))
         return answer
 
+    def mark(self, value: float) -> None:
+        """Writes to a board's marker channel."""
+        if not self._driver.stdin.is_closing():
+            self._driver.stdin.write(encode({"type": "control", "action": "mark", "value": value}))
+
     async def control(self, action: str, value: float | None, relative: bool) -> None:
         if self.player is None or self._driver.exited.done():
             raise NeuroError(

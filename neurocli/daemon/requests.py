@@ -13,24 +13,24 @@ from neurocli.daemon.recordings import Recordings, recorded, until_saved
 from neurocli.daemon.registry import Registry
 from neurocli.daemon.session import Session
 from neurocli.daemon.status import session_status
+from neurocli.daemon.stimulation import Stimulation
 from neurocli.daemon.wire import absent_status
 from neurocli.errors import NeuroError, no_session
 from neurocli.formats.captures import Capture
 from neurocli.records import checks
 from neurocli.records.types import Record, is_number, make_label
 from neurocli.sources.spec import SourceSpec
-from neurocli.stim.gate import Gate
 
 
 class Requests:
-    def __init__(self, registry: Registry, recordings: Recordings) -> None:
+    def __init__(self, registry: Registry, recordings: Recordings, stimulation: Stimulation) -> None:
         self._registry = registry
-        self._gate = Gate()
+        self._stimulation = stimulation
         self._recordings = recordings
 
     async def start(self, peer: Peer, session: str, spec: dict[str, Any], subject: str | None) -> Reply:
         started, is_new = await self._registry.ensure(session, SourceSpec(**spec), subject, persistent=True)
-        return {**session_status(started), "already_running": not is_new}
+        return {**self._status(started), "already_running": not is_new}
 
     async def stop(self, peer: Peer, session: str) -> Reply:
         recorders = self._recordings.of(session)
@@ -38,16 +38,16 @@ class Requests:
         stopping = self._recordings.unsaved[recorders[-1]] if lingering else self._registry.named(session)
         await self._registry.stop(session)
         await _saved(recorders, peer)
-        return {**session_status(stopping), "recording": recorders[-1].describe() if recorders else None}
+        return {**self._status(stopping), "recording": recorders[-1].describe() if recorders else None}
 
     def status(self, peer: Peer, session: str) -> Reply:
         if session in self._registry.sessions:
-            return session_status(self._registry.sessions[session])
+            return self._status(self._registry.sessions[session])
         absent = absent_status(session, os.getpid(), self._registry.last_errors.get(session))
         return {**absent, "others": list(self._registry.sessions)}
 
     def statuses(self, peer: Peer) -> Reply:
-        return {"type": "statuses", "all": [session_status(s) for s in self._registry.sessions.values()]}
+        return {"type": "statuses", "all": [self._status(s) for s in self._registry.sessions.values()]}
 
     async def player(
         self, peer: Peer, session: str, action: str, value: float | None, relative: bool
@@ -55,7 +55,7 @@ class Requests:
         playing = await (self._registry.opened if action == "seek" else self._registry.running)(session)
         await playing.settled()
         await playing.remote.control(action, value, relative)
-        return session_status(playing)
+        return self._status(playing)
 
     async def subscribe(
         self, peer: Peer, session: str, selection: dict[str, Any], last: float, source: Record | None
@@ -179,15 +179,9 @@ class Requests:
         await self._registry.release(found)
         return recorded(found, recorder)
 
-    def stim_send(
-        self, peer: Peer, session: str, target: str, trigger: Record, params: dict[str, Any]
-    ) -> Reply:
-        checks.check_stamp(trigger)
-        found = self._registry.sessions.get(session)
-        record = self._gate.send(target, trigger, params)
-        if found and found.connected and not found.closed and trigger.get("sid", found.sid) == found.sid:
-            return found.post(record)
-        return record
+    def _status(self, session: Session) -> dict[str, Any]:
+        arms = self._stimulation.describe(session.sid)
+        return {**session_status(session), "stim": {"armed": bool(arms), "arms": arms}}
 
     async def _session_for(
         self, name: str, source: Record | None, ended_will_do: bool = False

@@ -17,6 +17,8 @@ from neurocli.daemon.peer import Peer, Reply
 from neurocli.daemon.recordings import Recordings, until_saved
 from neurocli.daemon.registry import Registry
 from neurocli.daemon.requests import Requests
+from neurocli.daemon.stim_requests import StimRequests
+from neurocli.daemon.stimulation import Stimulation
 from neurocli.daemon.wire import PROTOCOL
 from neurocli.errors import NeuroError
 from neurocli.records.durations import parse_duration
@@ -43,7 +45,9 @@ class Server:
         self._idle_seconds = parse_duration(config.setting("daemon.idle", (str, int, float)) or IDLE_SECONDS)
         self._registry = Registry()
         self._recordings = Recordings(self._registry)
-        self._requests = Requests(self._registry, self._recordings)
+        self._stimulation = Stimulation(self._registry)
+        self._requests = Requests(self._registry, self._recordings, self._stimulation)
+        self._stim_requests = StimRequests(self._stimulation)
         self._stoppers: list[Peer] = []
         self._peers: set[Peer] = set()
         self._leave = asyncio.Event()
@@ -55,7 +59,7 @@ class Server:
     async def serve(self, on_listening: Callable[[], None], on_home_free: Callable[[], None]) -> None:
         loop = asyncio.get_running_loop()
         for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            loop.add_signal_handler(signal_number, self._leave.set)
+            loop.add_signal_handler(signal_number, self._begin_leaving)
         listener = await self._listen()
         gc.freeze()
         logging.info("neuro %s listens as pid %d", __version__, os.getpid())
@@ -71,11 +75,16 @@ class Server:
                     listener = await self._listen()
             except Exception:
                 logging.exception("housekeeping failed")
+        self._stimulation.close()
         self._socket.unlink(missing_ok=True)
         listener.close()
         await self._end_sessions(on_home_free)
         await self._let_peers_drain()
         logging.info("leaving")
+
+    def _begin_leaving(self) -> None:
+        self._stimulation.close()  # at once: no pulse may slip out before the loop comes round
+        self._leave.set()
 
     async def _end_sessions(self, on_home_free: Callable[[], None]) -> None:
         recorders = list(self._recordings.unsaved)
@@ -95,8 +104,9 @@ class Server:
         )
 
     def _tick(self) -> None:
+        self._stimulation.tick()
         self._registry.tick()
-        if self._registry.busy or self._recordings.unsaved or self._peers:
+        if self._stimulation.gate.arms or self._registry.busy or self._recordings.unsaved or self._peers:
             self._needed_at = steady()
         if steady() - self._needed_at > self._idle_seconds or not self._home.exists():
             self._leave.set()
@@ -116,14 +126,15 @@ class Server:
         self._needed_at = steady()
         # These two work across versions, so that an old daemon can always be seen and stopped.
         if op == "daemon_stop":
-            self._leave.set()
+            self._begin_leaving()
             self._stoppers.append(peer)
         if op in ("daemon_status", "daemon_stop"):
             return self._describe()
         if self._leave.is_set() and op != "status":
             peer.transport.close()
             return None
-        handler = None if op.startswith("_") else getattr(self._requests, op, None)
+        requests = self._stim_requests if op.startswith("stim_") else self._requests
+        handler = None if op.startswith("_") else getattr(requests, op, None)
         if request.pop("protocol", None) != PROTOCOL or not (handler or op == "hello"):
             raise NeuroError(
                 "version-mismatch",

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -52,6 +53,8 @@ class Session:
         self.publishers: set[str] = set()
         self.unread_since = steady()
         self.closed = False
+        self.on_alarm: Callable[[Session, str, bool], None] = lambda *_: None
+        """Hears whatever must stop stimulation: why, and whether that was read from the EEG."""
         self.driver = Child(f"{name}/driver", self._from_driver)
         self.remote = Remote(self.driver, spec)
         self.opening = asyncio.create_task(self._open())
@@ -177,6 +180,8 @@ class Session:
 
     def _set_state(self, state: str, reason: str | None = None, t: float | None = None) -> None:
         self.state, self.reason = state, reason
+        if state != "streaming":
+            self.on_alarm(self, f"the session {'is ' if state != 'stalled' else ''}{state}", False)
         if state != "stalled":
             self.timing.rest()
         logging.info("%s: %s%s", self.name, state, f" ({reason})" if reason else "")
@@ -201,6 +206,8 @@ class Session:
 
     def post(self, record: dict[str, Any]) -> dict[str, Any]:
         """Puts a record on the bus, filling in what it lacks of its stamp."""
+        if record["type"] == "gesture" and record.get("gesture") == "clench" and not record.get("replayed"):
+            self.on_alarm(self, "a clench", record.get("via") == STANDARD)
         self.bus.post(self._stamp(record), steady())
         if record["type"] == "metrics" and record.get("via") in (None, STANDARD):
             self.metrics, self.metrics_at = record, steady()
@@ -240,6 +247,7 @@ class Session:
 
     def forget_readings(self, processor: Processor) -> None:
         if processor.name == STANDARD:
+            self.on_alarm(self, "the standard pipeline ended", False)
             self.metrics = self.quality = None
 
     def note_error(self, error: NeuroError) -> None:

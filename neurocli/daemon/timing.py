@@ -7,10 +7,12 @@ from typing import Any
 
 from neurocli.daemon.clock import HostClock, SampleClock, steady
 from neurocli.records.codec import slice_chunk
-from neurocli.records.types import EVENT_TYPES, Record, main_stream, make_gap
+from neurocli.records.types import EVENT_TYPES, Record, main_stream, make_gap, make_label
 
 STALL_SECONDS = 2.0
 _THROUGHPUT_SECONDS = 5.0
+_ARRIVALS_SECONDS = 30.0
+_EVENT_LEAD_SECONDS = 0.1
 _RATE_TOLERANCE = 0.02
 
 
@@ -25,6 +27,12 @@ class Timing:
         self._clocks: dict[str, SampleClock] = {}
         self._newest: tuple[float, int] = (time.time(), 0)  # t and n of the main stream's newest sample
         self._chunk_seconds = 0.0
+        self._arrivals: deque[tuple[int, int, float]] = (
+            deque()
+        )  # a chunk's first and last n, and when it came
+        self._lag: float | None = (
+            None  # of a played source: the steady clock, less its own time at this speed
+        )
         self._counts: deque[tuple[float, int]] = deque()
 
     @property
@@ -44,7 +52,7 @@ class Timing:
         kind, count = chunk["type"], len(chunk["data"][0])
         info = self.streams[kind]
         clock = self._clocks.get(kind) or self._clocks.setdefault(kind, SampleClock(info["rate"]))
-        ended = clock.next_t
+        ended, marks = clock.next_t, chunk.pop("marks", ())
         lost, pieces = clock.place(chunk["n"], count, self._host.from_wall(chunk["rx"]))
         if lost:
             yield {**make_gap(ended, kind, lost, "samples were lost")}
@@ -53,6 +61,9 @@ class Timing:
                 chunk if len(pieces) == 1 else slice_chunk({**chunk, "t": 0}, info, piece.first, piece.stop)
             )
             yield {"type": kind, "t": 0, **part} | {"t": piece.t, "n": piece.n}
+        for index, text in marks:
+            piece = next(piece for piece in pieces if index < piece.stop)
+            yield {**make_label(piece.t + (index - piece.first) / info["rate"], text, "device")}
 
     def keeps_time(self, record: Record) -> bool:
         main = main_stream(self.streams)
@@ -66,6 +77,7 @@ class Timing:
         self.samples += count
         self._chunk_seconds = count / self.rate if main else 0.0
         self._newest = record["t"] + ((count - 1) / self.rate if main else 0), record.get("n", 0) + count - 1
+        self._note_arrival(record, count)
         if self.first_t is None:
             self.first_t = record["t"]
         if not self._counts or self.heard_at - self._counts[-1][0] > 0.25:
@@ -73,10 +85,47 @@ class Timing:
             while self.heard_at - self._counts[0][0] > _THROUGHPUT_SECONDS:
                 self._counts.popleft()
 
+    def _note_arrival(self, record: Record, count: int) -> None:
+        waited = time.time() - record.get("rx", time.time())  # in the driver, or in the pipe from it
+        arrived = steady() - (waited if 0 <= waited < _ARRIVALS_SECONDS else 0.0)
+        t, newest = self._newest
+        if self._arrivals and newest - count >= self._arrivals[-1][1] + 1:  # after a gap, pacing begins anew
+            self._lag = None
+        self._arrivals.append((newest - count + 1, newest, arrived))
+        while arrived - self._arrivals[0][2] > _ARRIVALS_SECONDS:
+            self._arrivals.popleft()
+        if self.speed and not self._host:
+            lag = arrived - t / self.speed
+            self._lag = lag if self._lag is None else min(lag, self._lag)
+
+    def age_of(self, n: object) -> float | None:
+        """How long ago sample `n` arrived; None if it is not among the recent ones."""
+        if type(n) is not int or not self._arrivals:
+            return None
+        # An event that happens now lies a little past the newest sample.
+        if n > self._arrivals[-1][1] + _EVENT_LEAD_SECONDS * self.rate:
+            return None
+        return next(
+            (steady() - arrived for first, _, arrived in reversed(self._arrivals) if first <= n), None
+        )
+
+    def steady_time(self, t: float) -> float | None:
+        """When the data clock will read `t`; None if it runs at no steady pace."""
+        if self._host:
+            return t - self._host.now() + steady()
+        return self._lag + t / self.speed if self._lag is not None and self.speed else None
+
+    def data_time(self, moment: float) -> float:
+        """What the data clock reads at a `moment` of the steady clock."""
+        now = self.now()
+        then = self.steady_time(now)
+        return now if then is None else now + (moment - then) * (self.speed or 1)
+
     def rest(self) -> None:
         """The source was held back or changed pace, so the silence so far says nothing."""
         self.heard_at = steady()
         self._counts.clear()
+        self._lag = None
 
     def now(self, moving: bool = True) -> float:
         if self._host:

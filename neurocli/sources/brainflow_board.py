@@ -58,6 +58,10 @@ class BrainFlowBoard:
             self._board.prepare_session()
             self._board.start_stream()
 
+    def mark(self, value: float) -> None:
+        with contextlib.suppress(self._shim.BrainFlowError):  # losing a marker must not end the session
+            self._board.insert_marker(float(value))
+
     def close(self) -> None:
         with contextlib.suppress(self._shim.BrainFlowError):
             self._board.release_session()
@@ -74,7 +78,10 @@ class BrainFlowBoard:
             if data is not None:
                 rx = self._arrival(data)
                 schedule.delivered(rx)
-                yield Chunk(type=self._stream, n=n, rx=rx, data=data.take(self._picks, 0).tolist())
+                chunk = Chunk(type=self._stream, n=n, rx=rx, data=data.take(self._picks, 0).tolist())
+                markers = data[self._rows["marker_channel"]].tolist()
+                marks = [(index, f"{value:g}") for index, value in enumerate(markers) if value]
+                yield {**chunk, "marks": marks} if marks else chunk
                 n += data.shape[1]
             wait(schedule.pause(time.time()))
 

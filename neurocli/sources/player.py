@@ -62,6 +62,9 @@ class Player:
         self.speed = speed
         self._pace_from = None
 
+    def pace_from(self, monotonic: float, t: float) -> None:
+        self._pace_from = monotonic, t
+
     def seek(self, position: float) -> None:
         self._seek_to = self.position = max(0.0, position)
 

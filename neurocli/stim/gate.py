@@ -1,44 +1,217 @@
-"""The one gate that every pulse passes. It logs before it sends."""
+"""The gate. `fire` is the only way to a back end: it checks, then logs, then sends.
 
+It runs on one thread, so nothing can change between those steps. The checks are in `rules.py`.
+"""
+
+import contextlib
+import math
 import os
 import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from neurocli import config
-from neurocli.errors import UsageError, file_error, suggest
-from neurocli.records.codec import encode
+from neurocli.errors import NeuroError
 from neurocli.records.types import Record, is_number, stamp_of
+from neurocli.stim import rules
+from neurocli.stim.backends.base import Backend
+from neurocli.stim.ledger import Dose, Ledger, daily_dose
+from neurocli.stim.pulses import Pulse, check_usable, make_pulse
+from neurocli.stim.refusal import Refusal
+from neurocli.stim.rules import Arm, Signal
+from neurocli.stim.targets import Target, hardware_allowed, load_target
 
-TARGETS = ("log",)
 
-
-def check_target(target: str) -> None:
-    if target not in TARGETS:
-        raise UsageError(
-            "unknown-target", f"there is no target {target!r}", suggest(target, TARGETS, "Targets")
-        )
+@dataclass
+class Attempt:
+    target: str
+    params: Mapping[str, Any]
+    trigger: Record
+    direct: bool = False
+    """Asked for by a person (`--now`, a train), so there is no trigger's stream or age to check."""
+    dry_run: bool = False
+    sham: bool = False
+    id: str = field(default_factory=lambda: os.urandom(6).hex())
+    pulse: Pulse | None = None
+    arm: Arm | None = None
 
 
 class Gate:
-    def __init__(self) -> None:
-        self._path = config.folder() / "stim.jsonl"
-        self._log: int | None = None
+    def __init__(self, clock: Callable[[], float], backend_for: Callable[[Target], Backend]) -> None:
+        """`clock` must go on through a suspend. `backend_for` gives a target's back end, open."""
+        self.arms: dict[str, Arm] = {}
+        self.why_disarmed: dict[str, str] = {}
+        self.rest_until: dict[str, float] = {}
+        self.ledger = Ledger()
+        self._clock, self._backend_for = clock, backend_for
+        self._hardware: dict[str, Backend] = {}
 
-    def send(self, target: str, trigger: Record, params: dict[str, Any]) -> dict[str, Any]:
-        """The `stim` record of the attempt."""
-        check_target(target)
-        record = {"type": "stim", **stamp_of(trigger), "target": target, "ok": True, "params": params}
-        record["why"] = trigger.get("why")
-        if trigger.get("replayed"):
-            record |= {"ok": False, "reason": "the trigger was read back from a recording", "sent": None}
-        else:
-            record["sent"] = time.time()
-            if is_number(trigger.get("rx")):
-                record["latency_ms"] = round((record["sent"] - trigger["rx"]) * 1000, 3)
+    def arm(
+        self,
+        target: Target,
+        signal: Signal | None,
+        seconds: float,
+        budget: Mapping[str, float],
+        allow_replay: bool,
+    ) -> Arm:
+        """`budget` may lower the target's `pulses` and `charge` for this arm."""
+        if target.is_hardware:
+            self._check_enabled()
+            check_usable(target)
+            rules.check_session(signal, allow_replay)
+        left = rules.arm_budget(target, seconds, budget)
+        self.disarm(target.name, "armed afresh")
+        today = daily_dose(target) if target.is_hardware else Dose()
+        session, sid = (signal.session, signal.sid) if signal else (None, None)
+        self.ledger.write(
+            {
+                "type": "arm",
+                "target": target.name,
+                "ok": True,
+                "session": session,
+                "sid": sid,
+                "duration": seconds,
+                **left,
+            }
+        )
+        if target.is_hardware:
+            self._hardware[target.name] = self._backend_for(target)
+        still_resting = self._clock() + today.rest_until - time.time()
+        self.rest_until[target.name] = max(self.rest_until.get(target.name, -math.inf), still_resting)
+        arm = Arm(
+            target, session, sid, self._clock() + seconds, left["pulses"], left["charge"], today, allow_replay
+        )
+        self.arms[target.name] = arm
+        return arm
+
+    def disarm(self, name: str, reason: str) -> bool:
+        """The device is stopped first; only then is that logged."""
+        if self.arms.pop(name, None) is None:
+            return False
+        self.why_disarmed[name] = reason
+        stopped = self._hardware.pop(name).close() if name in self._hardware else True
+        with contextlib.suppress(Refusal):
+            self.ledger.write({"type": "disarm", "target": name, "reason": reason, "stop_sent": stopped})
+        return True
+
+    def target_named(self, name: str) -> Target:
+        return self.arms[name].target if name in self.arms else load_target(name)
+
+    def admit(self, attempt: Attempt, age: float | None) -> None:
+        """The checks that belong to a request's arrival. Binds it to the arm now in force."""
+        arm, target = self.arms.get(attempt.target), self.target_named(attempt.target)
+        pulse = make_pulse(target, attempt.params)
+        if attempt.trigger.get("replayed"):
+            raise Refusal("replayed", "the trigger was read back from a recording")
+        if target.is_hardware:
+            self._check_enabled()
+            if arm is None:
+                why = self.why_disarmed.get(target.name)
+                raise Refusal("not-armed", f"{target.name} is not armed" + (f": {why}" if why else ""))
+            if not attempt.direct:
+                rules.check_trigger(arm, attempt.trigger, age)
+        attempt.pulse, attempt.arm = pulse, arm
+
+    def fire(self, attempt: Attempt, signal: Signal | None, due: float | None = None) -> dict[str, Any]:
+        """The `stim` record of an admitted attempt. With `due`, which must be near, it waits for that instant."""
+        pulse = attempt.pulse
+        assert pulse is not None
+        name = pulse.target.name
         try:
-            if self._log is None:
-                self._log = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-            os.write(self._log, encode(record))
-        except OSError as error:
-            raise file_error(self._path, error, "write") from error
+            moment = self._check(attempt, pulse, signal, due)
+            if attempt.dry_run:
+                return self._conclude(attempt, dry_run=True, ok=True)
+            backend = self._hardware[name] if pulse.target.is_hardware else self._backend_for(pulse.target)
+            if not attempt.sham:
+                backend.prepare(pulse)
+                dose = {"charge": pulse.charge, "seconds": pulse.seconds, "rest": pulse.rest}
+                self.ledger.write(
+                    {
+                        **_described(attempt),
+                        "type": "stim_attempt",
+                        **dose,
+                        "port": pulse.target.options.get("port"),
+                    }
+                )
+            self._wait_for(moment, attempt, due)
+        except NeuroError as refusal:
+            return self.refuse(attempt, refusal)
+        if attempt.sham:
+            self.rest_until[name] = self._clock() + pulse.rest  # so that sham and real pulses are timed alike
+            return self._conclude(attempt, sham=True, ok=False, reason="sham", code="sham")
+        return self._send(attempt, pulse, backend)
+
+    def refuse(self, attempt: Attempt, refusal: NeuroError) -> dict[str, Any]:
+        return self._conclude(attempt, ok=False, reason=refusal.message, code=refusal.code)
+
+    def _check(self, attempt: Attempt, pulse: Pulse, signal: Signal | None, due: float | None) -> float:
+        """When to send."""
+        name, now = pulse.target.name, self._clock()
+        rest_until = self.rest_until.get(name, -math.inf)
+        moment = now if due is None else max(now, due)
+        if due is not None and rest_until <= due + rules.MOST_LATE_SECONDS / 2:
+            moment = max(moment, rest_until)  # a train right at the ceiling may slip a little, never hurry
+        if pulse.target.is_hardware:
+            self._check_enabled()
+            if attempt.arm is None or self.arms.get(name) is not attempt.arm:
+                raise Refusal("not-armed", f"{name} was disarmed: {self.why_disarmed.get(name)}")
+            rules.check_armed(attempt.arm, pulse, signal, moment)
+        if due is not None:
+            rules.check_schedule(due - moment)
+        rules.check_rest(rest_until, moment)
+        return moment
+
+    def _wait_for(self, moment: float, attempt: Attempt, due: float | None) -> None:
+        while (now := self._clock()) < moment:
+            pass
+        # A slow disk, or a suspend, may have come between the checks and now.
+        if due is not None:
+            rules.check_schedule(due - now)
+        if attempt.pulse and attempt.pulse.target.is_hardware and now - moment > attempt.pulse.target.max_age:
+            raise Refusal("stale", f"the pulse was held up for {(now - moment) * 1000:.0f} ms")
+
+    def _send(self, attempt: Attempt, pulse: Pulse, backend: Backend) -> dict[str, Any]:
+        if arm := attempt.arm:
+            arm.pulses_left -= 1
+            arm.charge_left -= pulse.charge
+            arm.today.pulses += 1
+            arm.today.charge += pulse.charge
+            arm.today.seconds += pulse.seconds
+        sent = time.time()
+        try:
+            backend.fire(pulse)
+        except (OSError, NeuroError) as error:
+            reason = f"sending failed: {error}"
+            record = self._conclude(attempt, ok=False, reason=reason, code="send-failed")
+            self.disarm(pulse.target.name, reason)
+            return record
+        finally:
+            self.rest_until[pulse.target.name] = self._clock() + pulse.rest
+        rx = attempt.trigger.get("rx")
+        latency = round((sent - rx) * 1000, 3) if is_number(rx) else None
+        return self._conclude(attempt, ok=True, sent=sent, latency_ms=latency, blanking=pulse.blanking)
+
+    def _conclude(self, attempt: Attempt, **outcome: Any) -> dict[str, Any]:
+        record = {**_described(attempt), "sent": None, "latency_ms": None, **outcome}
+        with contextlib.suppress(Refusal):  # anything that was sent has its attempt in the log already
+            self.ledger.write(record)
         return record
+
+    @staticmethod
+    def _check_enabled() -> None:
+        if not hardware_allowed():
+            raise Refusal("not-enabled", "hardware stimulation is not enabled")
+
+
+def _described(attempt: Attempt) -> dict[str, Any]:
+    trigger = attempt.trigger
+    params = attempt.pulse.params if attempt.pulse else attempt.params
+    extra = {key: trigger[key] for key in ("why", "at", "index") if key in trigger}
+    return {
+        "type": "stim",
+        **stamp_of(trigger),
+        "id": attempt.id,
+        "target": attempt.target,
+        "params": dict(params),
+        **extra,
+    }

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from rich.text import Text
 
 from neurocli.records.durations import format_duration
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import Record
 from neurocli.views.curves import epoch_line, rejected_line, tokens_line
 from neurocli.views.metrics import metrics_line
 from neurocli.views.quality import quality_line
+from neurocli.views.stim import arm_line, disarm_line, stim_line
 from neurocli.views.text import STATE_STYLES, clock, number, plain, values_text
 
 
@@ -41,20 +42,6 @@ def _trigger(record: Record) -> Text:
     return Text.assemble(plain(f"▶ {record.get('why')}", "bold yellow"), plain(f"  {values}", "dim"))
 
 
-def _stim(record: Record) -> Text:
-    if not record.get("ok"):
-        return plain(f"✗ no pulse to {record.get('target')}: {record.get('reason')}", "red")
-    latency = (
-        f", {record['latency_ms']:.1f} ms after the sample"
-        if record.get("why") != "now" and is_number(record.get("latency_ms"))
-        else ""
-    )
-    return Text.assemble(
-        plain(f"⚡ pulse to {record.get('target')}", "bold magenta"),
-        plain(f"  {record.get('why')}{latency}", "dim"),
-    )
-
-
 _DRAWERS: dict[str, Callable[[Record], Text]] = {
     "metrics": metrics_line,
     "quality": quality_line,
@@ -65,7 +52,9 @@ _DRAWERS: dict[str, Callable[[Record], Text]] = {
     "gap": _gap,
     "state": _state,
     "trigger": _trigger,
-    "stim": _stim,
+    "stim": stim_line,
+    "arm": arm_line,
+    "disarm": disarm_line,
 }
 
 

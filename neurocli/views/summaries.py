@@ -11,9 +11,10 @@ from rich.text import Text
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
 from neurocli.views.calibration import baseline_summary, reset_summary
+from neurocli.views.curves import erp_page, psd_view
 from neurocli.views.processors import processor_line
 from neurocli.views.readings import pipeline_rows, reading_rows
-from neurocli.views.curves import erp_page, psd_view
+from neurocli.views.stim import arm_text, stim_status
 from neurocli.views.text import STATE_STYLES, date, fact_table, plain, size, stream_summary
 
 
@@ -36,6 +37,7 @@ def _status(status: Record) -> RenderableType:
         ("throughput", f"{ratio:.0%} of the expected samples" if ratio else None),
         *reading_rows(status.get("metrics") or {}, status.get("quality") or {}),
         *pipeline_rows(status.get("processors", ())),
+        *(("stim", arm_text(arm)) for arm in (status.get("stim") or {}).get("arms", ())),
         ("recording", recorded_text(status["recording"]) if status.get("recording") else None),
         *(("warning", plain(text, "yellow")) for text in status.get("warnings", ())),
         ("interrupted", _waiting(status["interrupted"]) if status.get("interrupted") else None),
@@ -120,6 +122,7 @@ def _published(counts: Record) -> RenderableType:
 
 SUMMARIES: dict[str, Callable[[Record], RenderableType]] = {
     "status": _status,
+    "stim_status": stim_status,
     "recorded": _recorded,
     "interrupted": _interrupted,
     "recovered": _recovered,

@@ -1,17 +1,16 @@
-from harness import strict_json
 from signals import chunks, header, noise
 from terminals import on_terminal
 
 
-def test_the_loop_fires_on_a_real_recording(neuro, shared_data, home):
+def test_the_loop_fires_on_a_real_recording(neuro, shared_data):
     result = neuro.sh(
         f"neuro replay '{shared_data}/eyes/eegmmidb/S001R02.edf' --speed max --packed | neuro metrics"
-        " | neuro when 'O1.alpha > 0.4' --for 2s --cooldown 5s | neuro stim send -p level=2"
+        " | neuro when 'O1.alpha > 0.4' --for 2s --cooldown 5s | neuro stim send -p value=2"
     )
     pulses = result.of("stim")
     assert pulses and result.stderr == ""
-    assert all(p["ok"] and p["params"] == {"level": 2} and p["latency_ms"] >= 0 for p in pulses)
-    assert [strict_json(line) for line in (home / "stim.jsonl").read_text().splitlines()] == pulses
+    assert all(p["ok"] and p["params"] == {"value": 2} and p["latency_ms"] >= 0 for p in pulses)
+    assert [logged["id"] for logged in neuro("stim", "log").records] == [pulse["id"] for pulse in pulses]
 
 
 def test_a_terminal_is_pointed_to_now(neuro):

@@ -1,58 +1,265 @@
 import math
-from typing import Annotated
+import os
+import re
+import time
+from collections import deque
+from typing import Annotated, Any
 
 import typer
 
-from neurocli.api.stim import Sender
+from neurocli.api import stim as api
+from neurocli.api.sending import Sender
 from neurocli.cli import options as opt
 from neurocli.cli.input import Input, run, stdin_is_piped
 from neurocli.cli.output import Output
-from neurocli.errors import UsageError
+from neurocli.errors import UsageError, printable
+from neurocli.records.durations import format_duration, parse_duration
+from neurocli.records.notices import tell, warn
+from neurocli.records.types import Record
+from neurocli.stim.ledger import read_log
+from neurocli.stim.refusal import Refusal
+from neurocli.stim.targets import Target
+from neurocli.stim.trains import Train
 
-app = opt.new_app("Send pulses. Every one passes a gate, which logs it first.")
+app = opt.new_app(
+    "Send pulses. Every one passes a gate, which logs it first. Read docs/safety.md before any hardware."
+)
+
+TargetName = Annotated[
+    str, typer.Option("--target", metavar="NAME", help="A target from neuro stim targets.")
+]
+OneTarget = Annotated[str | None, typer.Option("--target", metavar="NAME", help="Only this target.")]
+Params = Annotated[
+    list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="A parameter of the pulse.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Run every check, and send nothing.")]
+Sham = Annotated[
+    float, typer.Option(metavar="P", help="Withhold this share of the pulses at random, and log which.")
+]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, max=2**31, help="Decides which pulses are sham.")]
+_NO_SIGNAL_CHECK = "this target waives the signal check, so the clench stop is lost too: only disarm stops it"
 
 
-@app.callback()
-def stim() -> None:
-    pass
+@app.command()
+def targets(json: opt.Json = False, text: opt.Text = False) -> None:
+    """List the targets, with their parameters and ceilings, and why any cannot be used.
+
+    Examples:
+      neuro stim targets
+    """
+    from neurocli.views.stim import target_table
+
+    Output(json, text).emit_table(api.targets(), target_table)
+
+
+@app.command()
+def arm(
+    target: TargetName = "log",
+    duration: Annotated[
+        str, opt.duration_option("--for", help="How long it stays armed; at most 1h.")
+    ] = "300s",
+    pulses: Annotated[
+        int | None,
+        typer.Option(metavar="N", max=10**9, help="Allow fewer pulses than the target's max_pulses."),
+    ] = None,
+    charge: Annotated[
+        float | None, typer.Option(metavar="MC", help="Allow less charge than its max_charge, in mC.")
+    ] = None,
+    allow_replay: Annotated[
+        bool, typer.Option("--allow-replay", help="Let a file or the simulator drive it.")
+    ] = False,
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Let one target fire for a while, on this session. Hardware asks for a typed confirmation.
+
+    Examples:
+      neuro stim arm
+      neuro stim arm --target box --for 10m --pulses 200
+    """
+    output = Output(json, text)
+    budget = {name: value for name, value in (("pulses", pulses), ("charge", charge)) if value is not None}
+    status = api.arm(
+        target,
+        session,
+        seconds=parse_duration(duration),
+        budget=budget,
+        allow_replay=allow_replay,
+        confirm=_ask_person,
+    )
+    if any(arm["target"] == target and not arm["check_signal"] for arm in status["arms"]):
+        warn(_NO_SIGNAL_CHECK)
+    output.emit(status)
+
+
+def _ask_person(target: Target, terms: Record) -> bool:
+    """On the terminal itself, so that no pipe can answer."""
+    try:
+        terminal = os.open("/dev/tty", os.O_RDWR)
+    except OSError:
+        raise Refusal(
+            "no-terminal", f"arming {target.name} needs a typed confirmation, and there is no terminal"
+        ) from None
+    ceilings = ", ".join(f"{name} {value:g}" for name, value in target.ceilings.items() if name not in terms)
+    charge = f" and {terms['charge']:g} mC" if math.isfinite(terms["charge"]) else ""
+    lines = [
+        f"Arm {target.name} ({target.backend} on {target.options['port']}), driven by {terms['source']}?",
+        f"  for {format_duration(terms['seconds'])}, and at most {terms['pulses']:g} pulses{charge}",
+        f"  ceilings: {ceilings}",
+        *([] if target.check_signal else [f"  {_NO_SIGNAL_CHECK}"]),
+        f"Type its name, {target.name}, to arm it: ",
+    ]
+    try:
+        os.write(terminal, "\n".join(map(printable, lines)).encode())
+        return os.read(terminal, 1000).decode(errors="replace").strip() == target.name
+    finally:
+        os.close(terminal)
+
+
+@app.command()
+def disarm(
+    target: OneTarget = None, session: opt.Session = None, json: opt.Json = False, text: opt.Text = False
+) -> None:
+    """Stop the devices, disarm them, and cancel waiting pulses and trains, on every session.
+
+    Examples:
+      neuro stim disarm
+    """
+    status = api.disarm(target)
+    if target and not status["disarmed"] and status["armed"]:
+        warn(f"{target} was not armed, but {', '.join(arm['target'] for arm in status['arms'])} still is")
+    Output(json, text).emit(status)
+
+
+@app.command()
+def status(session: opt.Session = None, json: opt.Json = False, text: opt.Text = False) -> None:
+    """Show what is armed on any session, for how long, and what is left of its budget.
+
+    Examples:
+      neuro stim status
+    """
+    Output(json, text).emit(api.status())
+
+
+@app.command()
+def log(
+    target: OneTarget = None,
+    last: Annotated[str | None, opt.duration_option(help="Only this far back, like 10m or 7d.")] = None,
+    count: Annotated[
+        int | None, typer.Option("--count", "-n", metavar="N", min=1, help="Only the newest N.")
+    ] = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Show every attempt, sent or not, and every arm and disarm.
+
+    Examples:
+      neuro stim log -n 20
+      neuro stim log --last 1h | jq -c 'select(.ok == false) | .reason'
+    """
+    output = Output(json, text)
+    since = time.time() - parse_duration(last) if last else 0.0
+    records = (record for record in read_log(since) if target in (None, record.get("target")))
+    if count or output.drawn:
+        listed = deque(records, maxlen=count)
+        if not listed:
+            tell("Nothing has been logged. Try: neuro stim send --now")
+        output.emit_all({**r, "t": r["logged"]} if output.drawn else r for r in listed)
+    else:
+        output.emit_all(records)
 
 
 @app.command()
 def send(
-    target: Annotated[str, typer.Option(metavar="NAME", help="Where the pulse goes.")] = "log",
+    target: TargetName = "log",
     now: Annotated[bool, typer.Option("--now", help="Send one pulse, and read no triggers.")] = False,
-    param: Annotated[
-        list[str] | None,
-        typer.Option("--param", "-p", metavar="NAME=VALUE", help="A parameter of the pulse."),
-    ] = None,
+    param: Params = None,
+    dry_run: DryRun = False,
+    sham: Sham = 0.0,
+    seed: Seed = 0,
     pass_all: opt.Pass = False,
     session: opt.Session = None,
     json: opt.Json = False,
     text: opt.Text = False,
 ) -> None:
-    """Send a pulse for each trigger on stdin.
+    """Send a pulse for each trigger on stdin. After a refusal it goes on, and exits 4 in the end.
 
     Examples:
       neuro stream --for 20s | neuro metrics | neuro when 'alpha > 0.4' --for 2s | neuro stim send
       neuro stim send --now -p label=test
+      neuro stim send --now --target box -p value=3 --dry-run
     """
     output = Output(json, text)
-    sender = Sender(target, {name: _value(v) for name, v in opt.pairs(param, "-p").items()}, session)
-    if now:
-        output.emit(sender.send_now())
-        sender.finish()
-    elif stdin_is_piped():
-        run(sender, Input("-"), output, pass_all)
-    else:
+    if not (now or stdin_is_piped()):
         raise UsageError(
             "usage",
             "stim send fires for triggers on stdin, and has none",
             "For one pulse: neuro stim send --now",
         )
+    sender = Sender(target, _params(param), output.emit, session, dry_run, _share(sham), seed)
+    if now:
+        sender.send_now()
+        sender.finish()
+    else:
+        run(sender, Input("-"), output, pass_all)
 
 
-def _value(text: str) -> str | float:
-    try:
-        return float(text) if math.isfinite(float(text)) else text
-    except ValueError:
-        return text
+@app.command()
+def train(
+    count: Annotated[
+        int,
+        typer.Option(
+            "--count", "--pulses", "-n", metavar="N", max=10**9, help="How many; at most 1000, within 60 s."
+        ),
+    ],
+    rate: Annotated[float | None, typer.Option(metavar="HZ", help="Pulses a second.")] = None,
+    interval: Annotated[str | None, opt.duration_option(help="Or the time from one to the next.")] = None,
+    target: TargetName = "log",
+    param: Params = None,
+    dry_run: DryRun = False,
+    sham: Sham = 0.0,
+    seed: Seed = 0,
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Send evenly spaced pulses. A refusal, a disarm, a clench or Ctrl-C stops it before the next.
+
+    Examples:
+      neuro stim train --count 20 --rate 10
+      neuro stim train --target box --count 5 --interval 500ms -p value=2
+    """
+    output = Output(json, text)
+    if (rate is None) == (interval is None) or not (rate is None or 1e-3 < rate < math.inf):
+        raise UsageError(
+            "usage", "a train needs either --rate above 0 or --interval", "Like: --count 20 --rate 10"
+        )
+    plan = Train(count, 1 / rate if rate else opt.seconds(interval) or 0.0, _share(sham), seed)
+    output.emit_all(api.train(target, _params(param), plan, session, dry_run))
+
+
+def _share(sham: float) -> float:
+    if not 0 <= sham <= 1:
+        raise UsageError("usage", f"--sham cannot be {sham}", "Give a share from 0 to 1, like 0.5.")
+    return sham
+
+
+def _params(given: list[str] | None) -> dict[str, Any]:
+    """What is no plain number stays text, for the gate to refuse and log."""
+    params = opt.pairs(given, "-p")
+    if len(params) < len(given or ()):
+        raise UsageError("usage", "a parameter is given twice", "Give each once.")
+    return {printable(name): _number_or_text(name, value) for name, value in params.items()}
+
+
+def _number_or_text(name: str, text: str) -> str | float:
+    if name != "label" and re.fullmatch(r"-?[0-9]{1,15}", text):
+        return int(text)
+    if (
+        name != "label"
+        and re.fullmatch(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE]-?[0-9]{1,2})?", text)
+        and math.isfinite(float(text))
+    ):
+        return float(text)
+    return text.encode(errors="replace").decode()

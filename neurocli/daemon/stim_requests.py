@@ -1,0 +1,128 @@
+"""What clients can ask of the gate. Each public method is one `op`."""
+
+import asyncio
+import time
+from typing import Any
+
+from neurocli.daemon.clock import steady
+from neurocli.daemon.peer import Peer, Reply
+from neurocli.daemon.stimulation import Stimulation, signal_of
+from neurocli.errors import NeuroError, no_session
+from neurocli.records import checks
+from neurocli.records.types import Record
+from neurocli.stim.backends.opening import load_libraries
+from neurocli.stim.gate import Attempt
+from neurocli.stim.refusal import Refusal
+from neurocli.stim.targets import hardware_allowed, load_target
+from neurocli.stim.trains import Train
+
+_FIRST_PULSE_SECONDS = 0.01
+
+
+class StimRequests:
+    def __init__(self, stimulation: Stimulation) -> None:
+        self._stim = stimulation
+
+    async def stim_open(self, peer: Peer, target: str) -> Reply:
+        """Readies what a target needs, so that its first pulse is as quick as the rest."""
+        loaded = self._stim.gate.target_named(target)
+        await asyncio.to_thread(load_libraries, loaded)
+        if not loaded.is_hardware:
+            self._stim.backend_for(loaded)
+        peer.on_close.append(
+            lambda: self._stim.cancel("its sender ended", lambda pending: pending.owner is peer)
+        )
+        return {"type": "ready"}
+
+    async def stim_arm(
+        self,
+        peer: Peer,
+        session: str,
+        target: str,
+        seconds: float,
+        budget: Record,
+        allow_replay: bool,
+        confirmed: str | None,
+    ) -> Reply:
+        """`confirmed` is the description of the target that a person said yes to."""
+        loaded = load_target(target)
+        await asyncio.to_thread(load_libraries, loaded)
+        found = self._stim.session_named(session)
+        if loaded.is_hardware and found is None and hardware_allowed():
+            raise no_session(session)
+        if loaded.is_hardware and not loaded.unattended and confirmed != repr(loaded):
+            raise Refusal(
+                "not-confirmed", f"arming {target} was not confirmed, or its config changed meanwhile"
+            )
+        self._stim.cancel("the target was armed afresh", lambda pending: pending.attempt.target == target)
+        arm = self._stim.gate.arm(loaded, signal_of(found), seconds, budget, allow_replay)
+        await asyncio.sleep(loaded.options.get("settle", 0))
+        if self._stim.gate.arms.get(target) is not arm:
+            raise Refusal(
+                "not-armed", f"{target} was disarmed at once: {self._stim.gate.why_disarmed.get(target)}"
+            )
+        return self.stim_status(peer)
+
+    def stim_disarm(self, peer: Peer, target: str | None) -> Reply:
+        disarmed = self._stim.disarm(target, "disarmed by request")
+        return {**self.stim_status(peer), "disarmed": disarmed}
+
+    def stim_status(self, peer: Peer) -> Record:
+        gate = self._stim.gate
+        reasons = {name: why for name, why in gate.why_disarmed.items() if name not in gate.arms}
+        arms = self._stim.describe()
+        return {"type": "stim_status", "armed": bool(arms), "arms": arms, "why_disarmed": reasons}
+
+    def stim_send(self, peer: Peer, session: str, attempt: dict[str, Any]) -> Reply:
+        """The `stim` record comes when the pulse is settled, and other requests may be made meanwhile."""
+        made = _attempt(attempt)
+        self._stim.send(made, self._stim.session_named(session), peer, peer.send)
+        return None
+
+    def stim_train(self, peer: Peer, session: str, attempt: dict[str, Any], train: dict[str, Any]) -> Reply:
+        """One `stim` record for each pulse, up to the first that is refused; then `end`."""
+        plan, found = Train(**train), self._stim.session_named(session)
+        began = steady() + _FIRST_PULSE_SECONDS
+
+        def send(index: int) -> None:
+            due = began + index * plan.interval
+            trigger = {"why": "train", "index": index, "rx": time.time() + due - steady()}
+            made = _attempt({**attempt, "trigger": trigger, "direct": True, "sham": plan.is_sham(index)})
+            if index == 0 and (refusal := self._objection(plan, made)):
+                settled(self._stim.gate.refuse(made, refusal))
+            else:
+                self._stim.send(made, found, peer, settled, due)
+
+        def settled(record: Record) -> None:
+            peer.send(record)
+            goes_on = (
+                (record["ok"] or record.get("sham")) and record["index"] + 1 < plan.count and not peer.gone
+            )
+            if goes_on:
+                send(record["index"] + 1)
+            else:
+                peer.send({"type": "end"})
+
+        peer.handler = lambda _peer, _line: self._stop_train(peer)
+        send(0)
+        return None
+
+    def _stop_train(self, peer: Peer) -> Reply:
+        self._stim.cancel("the train was interrupted", lambda pending: pending.owner is peer)
+        return None
+
+    def _objection(self, plan: Train, first: Attempt) -> NeuroError | None:
+        try:
+            self._stim.gate.admit(first, None)
+            assert first.pulse is not None
+            plan.check(first.pulse, first.arm, steady())
+        except Refusal as refusal:
+            return refusal
+        return None
+
+
+def _attempt(given: dict[str, Any]) -> Attempt:
+    checks.check_stamp(given["trigger"])
+    flags = {name: given.get(name) is True for name in ("direct", "dry_run", "sham")}
+    named = {"id": str(given["id"])} if "id" in given else {}
+    return Attempt(str(given["target"]), dict(given["params"]), given["trigger"], **flags, **named)  # type: ignore[arg-type]

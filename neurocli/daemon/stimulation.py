@@ -1,0 +1,230 @@
+"""Connects the gate to the daemon's sessions: what it may know, when it fires, and what disarms it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from neurocli.daemon.clock import steady
+from neurocli.daemon.registry import Registry
+from neurocli.daemon.session import Session
+from neurocli.errors import NeuroError
+from neurocli.records.types import Record, is_number
+from neurocli.stim import rules
+from neurocli.stim.backends.base import Backend
+from neurocli.stim.backends.opening import open_backend
+from neurocli.stim.gate import Attempt, Gate
+from neurocli.stim.refusal import Refusal
+from neurocli.stim.targets import Target, hardware_allowed
+
+# The loop's timers are a millisecond coarse, so it wakes early and the gate waits out the rest.
+WAKE_EARLY_SECONDS = 0.0025
+PENDING_LIMIT = 1000
+
+Done = Callable[[Record], None]
+
+
+@dataclass
+class _Pending:
+    attempt: Attempt
+    session: Session | None
+    owner: object
+    done: Done
+    timer: asyncio.TimerHandle
+
+
+class Stimulation:
+    def __init__(self, registry: Registry) -> None:
+        self.gate = Gate(steady, self.backend_for)
+        self._registry = registry
+        self._pending: dict[str, _Pending] = {}
+        self._software: dict[str, tuple[Target, Backend]] = {}
+        registry.on_alarm = self.alarm
+
+    def session_named(self, name: str) -> Session | None:
+        session = self._registry.sessions.get(name)
+        return session if session and session.connected else None
+
+    def backend_for(self, target: Target) -> Backend:
+        """Hardware is opened for each arm. Software stays open, so that its listeners stay connected."""
+        if target.is_hardware:
+            return open_backend(target, lambda why: self.disarm(target.name, why))
+        known, backend = self._software.get(target.name, (None, None))
+        if backend is None or known != target:
+            self._drop_software(target.name)
+            backend = open_backend(target, lambda _: self._drop_software(target.name))
+            self._software[target.name] = target, backend
+        return backend
+
+    def _drop_software(self, name: str) -> None:
+        if name in self._software:
+            self._software.pop(name)[1].close()
+
+    def send(
+        self, attempt: Attempt, session: Session | None, owner: object, done: Done, due: float | None = None
+    ) -> None:
+        """Calls `done` with the outcome, at once unless the pulse is for later. `due` is on the steady clock."""
+        trigger = attempt.trigger
+        own = (
+            session
+            if session and trigger.get("sid", session.sid if attempt.direct else None) == session.sid
+            else None
+        )
+        try:
+            self.gate.admit(attempt, own.timing.age_of(trigger.get("n")) if own else None)
+            assert attempt.pulse is not None
+            if attempt.pulse.target.backend == "brainflow_marker" and not (
+                session and session.spec.kind == "board"
+            ):
+                raise Refusal("no-board", "a board marker needs a session on a BrainFlow board")
+            if due is None and trigger.get("at") is not None:
+                due = _due_time(attempt, own)
+            if due is not None and not attempt.direct:
+                rules.check_schedule(due - steady())
+            if due is not None and len(self._pending) >= PENDING_LIMIT:
+                raise Refusal("too-fast", f"{PENDING_LIMIT} pulses are waiting already")
+        except NeuroError as refusal:
+            done(self._announced(self.gate.refuse(attempt, refusal), own))
+            return
+        if due is None or due - steady() <= WAKE_EARLY_SECONDS:
+            done(self._fire(attempt, own, due, session))
+            return
+        timer = asyncio.get_running_loop().call_later(
+            due - steady() - WAKE_EARLY_SECONDS, self._wake, attempt.id, due
+        )
+        self._pending[attempt.id] = _Pending(attempt, own, owner, done, timer)
+
+    def _wake(self, attempt_id: str, due: float) -> None:
+        pending = self._pending.pop(attempt_id)
+        pending.done(self._fire(pending.attempt, pending.session, due, pending.session))
+
+    def _fire(
+        self, attempt: Attempt, own: Session | None, due: float | None, board: Session | None
+    ) -> Record:
+        if own and (attempt.direct or due is not None):
+            t = own.timing.data_time(steady() if due is None else max(due, steady()))
+            attempt.trigger = {
+                **attempt.trigger,
+                "session": own.name,
+                "sid": own.sid,
+                "t": t,
+                "n": own.timing.index_at(t),
+            }
+        record = self.gate.fire(attempt, signal_of(own), due)
+        marked = own or (
+            board if attempt.pulse and attempt.pulse.target.backend == "brainflow_marker" else None
+        )
+        if record["sent"] and marked and marked.spec.kind == "board" and not marked.closed:
+            marked.remote.mark(record["params"].get("value") or 1)
+        return self._announced(record, own)
+
+    @staticmethod
+    def _announced(record: dict[str, Any], session: Session | None) -> Record:
+        if session is None or record.get("dry_run"):
+            return record
+        if record["sent"]:
+            record["onset"] = session.timing.data_time(steady() - time.time() + record["sent"])
+        return session.post(record)
+
+    def cancel(self, reason: str, matches: Callable[[_Pending], bool]) -> int:
+        cancelled = [pending for pending in self._pending.values() if matches(pending)]
+        for pending in cancelled:
+            del self._pending[pending.attempt.id]
+            pending.timer.cancel()
+        for pending in cancelled:
+            record = self.gate.refuse(pending.attempt, Refusal("cancelled", f"it was cancelled: {reason}"))
+            pending.done(self._announced(record, pending.session))
+        return len(cancelled)
+
+    def disarm(self, name: str | None, reason: str) -> list[str]:
+        """One target, or all. Waiting pulses go too, whether or not their target needs an arm."""
+        names = [target for target in list(self.gate.arms) if name in (None, target)]
+        for target in names:
+            self.gate.disarm(target, reason)
+            logging.info("disarmed %s: %s", target, reason)
+        self.cancel(reason, lambda pending: name in (None, pending.attempt.target))
+        return names
+
+    def alarm(self, session: Session, reason: str, from_signal: bool = False) -> None:
+        """`from_signal` marks what was read from the EEG, which a target may be known to swamp."""
+
+        def heeds(target: Target) -> bool:
+            return target.check_signal or not from_signal
+
+        for name, arm in list(self.gate.arms.items()):
+            if arm.sid == session.sid and heeds(arm.target):
+                self.disarm(name, reason)
+        self.cancel(
+            reason, lambda p: p.session is session and (not p.attempt.pulse or heeds(p.attempt.pulse.target))
+        )
+
+    def tick(self) -> None:
+        for name, arm in list(self.gate.arms.items()):
+            if steady() >= arm.expires:
+                self.disarm(name, "the arm expired")
+            elif arm.target.is_hardware and not hardware_allowed():
+                self.disarm(name, "hardware was disallowed in config.toml")
+
+    def close(self) -> None:
+        self.disarm(None, "the daemon ended")
+        for name in list(self._software):
+            self._drop_software(name)
+
+    def describe(self, sid: str | None = None) -> list[Record]:
+        """The arms in force: all, or one session's."""
+        return [
+            {
+                "target": name,
+                "backend": arm.target.backend,
+                "session": arm.session,
+                "sid": arm.sid,
+                "expires_in": round(arm.expires - steady(), 3),
+                "pulses_left": arm.pulses_left,
+                "charge_left": arm.charge_left if arm.target.backend == "tes" else None,
+                "check_signal": arm.target.check_signal,
+                "today": {
+                    "pulses": arm.today.pulses,
+                    "charge": arm.today.charge,
+                    "seconds": arm.today.seconds,
+                },
+            }
+            for name, arm in self.gate.arms.items()
+            if sid in (None, arm.sid) and steady() < arm.expires
+        ]
+
+
+def signal_of(session: Session | None) -> rules.Signal | None:
+    if session is None:
+        return None
+    quality = session.quality or {}
+    channels = {name: str(facts.get("state")) for name, facts in quality.get("channels", {}).items()}
+    state = (
+        "stopped"
+        if session.closed
+        else "stalled"
+        if session.timing.is_silent() and session.state == "streaming"
+        else session.state
+    )
+    live = session.bus.headers[None].get("live") is True
+    return rules.Signal(
+        session.name, session.sid, state, live, channels, session.timing.age_of(quality.get("n"))
+    )
+
+
+def _due_time(attempt: Attempt, own: Session | None) -> float | None:
+    """When a trigger's `at` is on the steady clock; None where the data runs at no real pace."""
+    trigger = attempt.trigger
+    assert attempt.pulse is not None
+    if own and (due := own.timing.steady_time(trigger["at"])) is not None:
+        return due
+    if attempt.pulse.target.is_hardware:
+        raise Refusal("too-late", "a pulse cannot be timed on a session that is paused or runs at full speed")
+    if (
+        own
+        or attempt.pulse.target.backend == "log"
+        or not (is_number(trigger.get("rx")) and is_number(trigger.get("t")))
+    ):
+        return None
+    return float(steady() - time.time() + trigger["rx"] + trigger["at"] - trigger["t"])

@@ -1,0 +1,1 @@
+"""What a pulse is sent through. Only the gate calls these."""

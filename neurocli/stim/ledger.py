@@ -1,0 +1,126 @@
+"""The stimulation log: a file a day. It is also the memory of each target's daily dose.
+
+A pulse has two lines with one `id`: `stim_attempt` before it is sent, and `stim` after.
+"""
+
+import contextlib
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from neurocli import config
+from neurocli.errors import NeuroError
+from neurocli.records.codec import decode, encode
+from neurocli.records.files import write_all
+from neurocli.records.types import Record
+from neurocli.stim.refusal import Refusal
+from neurocli.stim.targets import Target
+
+DAY_SECONDS = 86_400
+_SYNC_SECONDS = 0.2
+
+
+@dataclass
+class Dose:
+    pulses: int = 0
+    charge: float = 0.0
+    seconds: float = 0.0
+    rest_until: float = 0.0
+    """Unix time."""
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._day: int | None = None
+        self._fd = -1
+        self._unsynced = threading.Event()
+
+    def open(self) -> None:
+        """Readies today's file, so that the first pulse need not."""
+        day = int(time.time() // DAY_SECONDS)
+        if day == self._day and os.fstat(self._fd).st_nlink:
+            return
+        path = config.folder("stim") / f"{time.strftime('%Y-%m-%d', time.gmtime(day * DAY_SECONDS))}.jsonl"
+        fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        if self._fd < 0:
+            self._fd = fd
+            threading.Thread(target=self._keep_synced, daemon=True).start()
+        else:
+            os.dup2(fd, self._fd, inheritable=False)
+            os.close(fd)
+        size = os.fstat(self._fd).st_size
+        if size and os.pread(self._fd, 1, size - 1) != b"\n":  # a full disk tore the last line
+            write_all(self._fd, b"\n")
+        self._day = day
+
+    def write(self, record: Record) -> None:
+        """Once this returns, the line outlives `kill -9`. It is forced to the disk moments later."""
+        try:
+            self.open()
+            write_all(self._fd, encode({**record, "logged": time.time()}))
+        except (OSError, NeuroError) as error:
+            self._day = None
+            raise Refusal("no-log", f"the stimulation log cannot be written: {error}") from error
+        self._unsynced.set()
+
+    def _keep_synced(self) -> None:
+        while self._unsynced.wait():
+            time.sleep(_SYNC_SECONDS)  # out of the way of the pulse that was just logged
+            self._unsynced.clear()
+            with contextlib.suppress(OSError):
+                os.fsync(self._fd)
+
+
+def _lines(since: float) -> Iterator[dict[str, Any]]:
+    first_day = time.strftime("%Y-%m-%d", time.gmtime(max(since, 0)))
+    for path in sorted((config.home() / "stim").glob("*.jsonl")):
+        if path.stem >= first_day:
+            with path.open("rb") as file:
+                for line in file:
+                    with contextlib.suppress(ValueError):  # torn by a full disk, so its pulse was not sent
+                        if (record := decode(line)).get("logged", 0) >= since:
+                            yield record
+
+
+def read_log(since: float = 0.0) -> Iterator[Record]:
+    """Attempts, arms and disarms, oldest first. An attempt that has no outcome has `ok` null."""
+    unsettled: deque[Record] = deque()
+    for record in _lines(since):
+        if record["type"] == "stim_attempt":
+            unsettled.append(record)
+            continue
+        others = [attempt for attempt in unsettled if attempt["id"] != record.get("id")]
+        unsettled.clear()
+        yield from map(_outcome_unknown, others)
+        yield record
+    yield from map(_outcome_unknown, unsettled)
+
+
+def _outcome_unknown(attempt: Record) -> Record:
+    return {
+        **attempt,
+        "type": "stim",
+        "ok": None,
+        "reason": "neuro ended while sending; it may have gone out",
+    }
+
+
+def daily_dose(target: Target) -> Dose:
+    """What went to the target in the last 24 h, under this name or to the same port under any other."""
+    dose, port = Dose(), target.options.get("port")
+    try:
+        for record in _lines(time.time() - DAY_SECONDS):
+            if record["type"] == "stim_attempt" and (
+                record["target"] == target.name or (port and record.get("port") == port)
+            ):
+                dose.pulses += 1
+                dose.charge += record["charge"]
+                dose.seconds += record["seconds"]
+                dose.rest_until = max(dose.rest_until, record["logged"] + record["rest"])
+    except OSError as error:
+        raise Refusal("no-log", f"the day's dose cannot be read from the stimulation log: {error}") from error
+    return dose

@@ -1,0 +1,147 @@
+"""A pulse: parameters that have been checked, and the very bytes that they make."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from neurocli.errors import nearest
+from neurocli.records.types import is_number
+from neurocli.stim import templates
+from neurocli.stim.refusal import Refusal
+from neurocli.stim.targets import NOT_PARAMETERS, Target
+
+_TEXTS = ("label", "sound")
+_MAX_LABEL = 200
+_ACCEPTED: dict[str, dict[str, Any]] = {  # with their defaults
+    "lsl": {"label": "stim", "value": 1},
+    "brainflow_marker": {"label": None, "value": 1},
+    "sound": {"label": None, "sound": "click", "volume": 0.2, "duration_ms": 50},
+    "serial_ttl": {"label": None, "value": 1, "duration_ms": 10},
+}
+
+
+@dataclass(frozen=True)
+class Pulse:
+    target: Target
+    params: Mapping[str, Any]
+    payload: bytes = b""
+
+    @property
+    def seconds(self) -> float:
+        return float(self.params.get("duration_ms", 0)) / 1000
+
+    @property
+    def charge(self) -> float:
+        """In mC, counting a tES pulse as its full current for its whole duration."""
+        milliamps = max(self.params.get("intensity", 0), self.params.get("current", 0))
+        return float(milliamps * self.seconds) if self.target.backend == "tes" else 0.0
+
+    @property
+    def blanking(self) -> float:
+        """Seconds of signal that it spoils."""
+        acts_throughout = self.target.backend in ("tes", "tms", "template_serial")
+        return self.target.blanking + (self.seconds if acts_throughout else 0.0)
+
+    @property
+    def rest(self) -> float:
+        """The least time from this pulse to the target's next one."""
+        target = self.target
+        if not (target.is_hardware or "rate" in target.ceilings):
+            return 0.0
+        keeps_half_the_signal = 2 * self.blanking if target.is_hardware and target.check_signal else 0.0
+        return max(1 / target.ceilings["rate"], self.seconds + 0.001, keeps_half_the_signal)
+
+
+def check_usable(target: Target) -> None:
+    """Refuses a target whose config leaves a way to harm."""
+    try:
+        _check_config(target)
+    except ValueError as error:
+        raise Refusal("unsafe-config", f"target {target.name!r} cannot be used: {error}") from None
+
+
+def _check_config(target: Target) -> None:
+    if target.backend in ("tms", "tes") and "intensity" not in target.ceilings:
+        raise ValueError("it has no max_intensity")
+    if target.backend not in ("tms", "tes", "template_serial"):
+        return
+    given = target.options.get("templates", {})
+    if unknown := given.keys() - set(templates.NAMES):
+        raise ValueError(f"its templates may be {', '.join(templates.NAMES)}, not {', '.join(unknown)}")
+    used = {name: templates.fields(template) for name, template in given.items()}
+    if "fire" not in used or used.get("stop"):
+        raise ValueError("it needs a fire template, and its stop template may have no parameters")
+    names = {name for fields in used.values() for name in fields}
+    for name in names - {"label"}:
+        if name not in target.ceilings or name in NOT_PARAMETERS:
+            raise ValueError(
+                f"{{{name}}} has no max_{name}"
+                if name not in NOT_PARAMETERS
+                else f"{{{name}}} is a reserved name"
+            )
+    if target.backend == "tes" and not (
+        "duration_ms" in used["fire"] and "intensity" in names and "stop" in used
+    ):
+        raise ValueError(
+            "tES needs {intensity}, a stop template, and a {duration_ms} in fire that the device enforces"
+        )
+
+
+def accepted_params(target: Target) -> dict[str, Any]:
+    """Each parameter that the target takes, with its default or None."""
+    used = [name for text in target.options.get("templates", {}).values() for name in templates.fields(text)]
+    built_in = _ACCEPTED.get(target.backend) or dict.fromkeys(["label", *used])
+    return {**built_in, **target.params}
+
+
+def make_pulse(target: Target, given: Mapping[str, Any]) -> Pulse:
+    check_usable(target)
+    accepted = accepted_params(target)
+    params = {name: value for name, value in accepted.items() if value is not None} | dict(given)
+    if target.backend == "log":  # it drives nothing, so a script for any target can be rehearsed on it
+        accepted = dict.fromkeys(
+            [*_TEXTS, "value", "intensity", "current", "width_us", "duration_ms", "volume", *accepted]
+        )
+    for name, value in params.items():
+        if name not in accepted:
+            guess = nearest(name, accepted)
+            takes = f"did you mean {guess}?" if guess else f"it takes {', '.join(accepted)}"
+            raise Refusal("bad-parameter", f"{target.name} has no parameter {name!r}; {takes}")
+        _check_value(target, name, value)
+    return Pulse(target, params, _payload(target, params))
+
+
+def _check_value(target: Target, name: str, value: Any) -> None:
+    if name in _TEXTS:
+        if not (isinstance(value, str) and len(value) <= _MAX_LABEL and value.isprintable()):
+            raise Refusal("bad-parameter", f"{name} must be printable text of up to {_MAX_LABEL} characters")
+        if name == "sound" and value not in ("click", "pink"):
+            raise Refusal("bad-parameter", "sound must be click or pink")
+        return
+    if not is_number(value) or not 0 <= value < 1e12:
+        raise Refusal("bad-parameter", f"{name} must be a finite number, 0 or more, not {value!r}")
+    if value > target.ceilings.get(name, value):
+        raise Refusal("over-ceiling", f"{name} {value:g} is over the ceiling of {target.ceilings[name]:g}")
+    # To many devices a duration of 0 means no limit, and a code of 0 means nothing at all.
+    if value == 0 and (
+        name == "duration_ms" or (name == "value" and target.backend in ("serial_ttl", "brainflow_marker"))
+    ):
+        raise Refusal("bad-parameter", f"{name} must be above 0")
+
+
+def _payload(target: Target, params: Mapping[str, Any]) -> bytes:
+    if target.backend == "serial_ttl":
+        if params["value"] != int(params["value"]):
+            raise Refusal("bad-parameter", "value must be a whole number")
+        return bytes([int(params["value"])])
+    given = target.options.get("templates", {})
+    return b"".join(
+        templates.render(given[name], params) for name in ("set_intensity", "fire") if name in given
+    )
+
+
+def rest_payload(target: Target) -> bytes:
+    """What puts the device at rest."""
+    if target.backend == "serial_ttl":
+        return b"\0"
+    return templates.render(target.options.get("templates", {}).get("stop", ""), {})

@@ -1,0 +1,169 @@
+"""Targets as `config.toml` names them, with the ceilings that no caller can raise."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from neurocli import config
+from neurocli.errors import NeuroError, UsageError, suggest
+from neurocli.records.durations import parse_duration
+from neurocli.records.types import is_number
+
+SOFTWARE = ("log", "lsl", "brainflow_marker", "sound")
+HARDWARE = ("serial_ttl", "tms", "tes", "template_serial")
+
+_SERIAL = {"port": str, "baudrate": int, "settle": float}
+_TEMPLATED = {**_SERIAL, "templates": dict}
+_OPTIONS: dict[str, dict[str, type]] = {
+    "log": {},
+    "lsl": {"stream_name": str, "source_id": str},
+    "brainflow_marker": {},
+    "sound": {"player": str},
+    "serial_ttl": _SERIAL,
+    **dict.fromkeys(("tms", "tes", "template_serial"), _TEMPLATED),
+}
+_RULES = {"backend": str, "unattended": bool, "check_signal": bool, "min_quality": float, "channels": list}
+_RULES |= {"blanking": float, "max_age": float, "params": dict}
+_DURATIONS = ("settle", "blanking", "max_age")
+
+_DOSE = {"pulses": 1000, "daily_pulses": 100_000}
+_DEFAULT_CEILINGS: dict[str, dict[str, float]] = {
+    "log": {},
+    "lsl": {},
+    "brainflow_marker": {},
+    "sound": {"volume": 0.5, "duration_ms": 1000, "rate": 15},
+    "serial_ttl": {**_DOSE, "value": 255, "duration_ms": 1000, "rate": 50},
+    "tms": {**_DOSE, "daily_pulses": 3000, "duration_ms": 10_000, "rate": 1},
+    "tes": {
+        **_DOSE,
+        "duration_ms": 10_000,
+        "rate": 10,
+        "charge": 2400,
+        "daily_charge": 2400,
+        "daily_seconds": 2400,
+    },
+    "template_serial": {**_DOSE, "intensity": 100, "value": 255, "duration_ms": 10_000, "rate": 25},
+}
+# What config.toml itself cannot exceed. For tES: 4 mA, 7.2 C and 40 min (Bikson et al. 2016).
+_ABSOLUTE_CEILINGS: dict[str, dict[str, float]] = {
+    "sound": {"volume": 1, "duration_ms": 5000, "rate": 50},
+    "serial_ttl": {"value": 255},
+    "tms": {"intensity": 100},
+    "tes": {"intensity": 4, "current": 4, "charge": 7200, "daily_charge": 7200, "daily_seconds": 2400},
+}
+_DEFAULT_BLANKING = {"serial_ttl": 0.01, "template_serial": 0.01, "tms": 0.05, "tes": 0.05}
+NOT_PARAMETERS = ("rate", "pulses", "charge", "daily_pulses", "daily_charge", "daily_seconds")
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    backend: str
+    ceilings: Mapping[str, float] = field(default_factory=dict)
+    """`max_X` in the config. Rate is in Hz, charge in mC; `pulses` and `charge` are for one arm."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """Used where the caller gives none."""
+    unattended: bool = False
+    check_signal: bool = True
+    min_quality: float = 0.75
+    channels: tuple[str, ...] = ()
+    """If any are named, these must all be good, and the others do not count."""
+    blanking: float = 0.0
+    max_age: float = 0.25
+
+    @property
+    def is_hardware(self) -> bool:
+        return self.backend in HARDWARE
+
+
+def hardware_allowed() -> bool:
+    try:
+        return config.setting("stim.allow_hardware", bool) is True
+    except NeuroError:
+        return False
+
+
+def target_names() -> list[str]:
+    return list(dict.fromkeys([*SOFTWARE, *(config.setting("stim.targets", dict) or {})]))
+
+
+def load_target(name: str) -> Target:
+    """Each software back end is also a target of the same name, unless the config says otherwise."""
+    tables = config.setting("stim.targets", dict) or {}
+    if name not in tables and name not in SOFTWARE:
+        raise UsageError(
+            "unknown-target", f"there is no target {name!r}", suggest(name, target_names(), "Targets")
+        )
+    try:
+        return _parse(name, tables.get(name, {}))
+    except (ValueError, UsageError) as error:
+        raise NeuroError(
+            "bad-config", f"target {name!r} in {config.settings_path()}: {error}", "See docs/stimulation.md."
+        ) from error
+
+
+def _parse(name: str, table: Any) -> Target:
+    if not isinstance(table, dict):
+        raise ValueError("it is not a table")
+    backend = table.get("backend", name)
+    if not isinstance(backend, str) or backend not in _OPTIONS:
+        raise ValueError(f"its backend must be one of {', '.join(_OPTIONS)}")
+    if name in SOFTWARE and backend != name:
+        raise ValueError(f"that name is kept for the {name} back end")
+    if backend in HARDWARE and "port" not in table:
+        raise ValueError("it has no port")
+    kinds = _RULES | _OPTIONS[backend]
+    given = {
+        key: _checked(key, value, kinds)
+        for key, value in table.items()
+        if not key.startswith("max_") or key in kinds
+    }
+    stated = {key.removeprefix("max_"): value for key, value in table.items() if key not in given}
+    rules: dict[str, Any] = {key: value for key, value in given.items() if key in _RULES} | {
+        "backend": backend
+    }
+    rules["channels"] = tuple(map(str, rules.get("channels", ())))
+    rules.setdefault("blanking", _DEFAULT_BLANKING.get(backend, 0.0))
+    rules.setdefault(
+        "max_age", _checked("max_age", config.setting("stim.max_age", (str, int, float)) or 0.25, kinds)
+    )
+    if not 0 < rules.get("min_quality", 1) <= 1 or not 0 < rules["max_age"] <= 30:
+        raise ValueError("min_quality must be above 0 and at most 1, and max_age above 0 and at most 30 s")
+    options = {key: value for key, value in given.items() if key not in _RULES}
+    return Target(name, ceilings=_ceilings(backend, stated, options), options=options, **rules)
+
+
+def _checked(key: str, value: Any, kinds: Mapping[str, type]) -> Any:
+    if key not in kinds:
+        raise ValueError(f"it has no setting {key!r}. {suggest(key, kinds, 'Settings, besides max_*')}")
+    if key in _DURATIONS:
+        return parse_duration(value)
+    if not (is_number(value) if kinds[key] is float else type(value) is kinds[key]):
+        raise ValueError(f"{key} cannot be {value!r}")
+    return value
+
+
+def _ceilings(backend: str, stated: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, float]:
+    in_templates = re.findall(r"\{(\w+)", " ".join(map(str, options.get("templates", {}).values())))
+    known = {
+        *_DEFAULT_CEILINGS[backend],
+        *in_templates,
+        "intensity",
+        "current",
+        "width_us",
+        "duration_ms",
+        "value",
+        "rate",
+    }
+    for key, value in stated.items():
+        if key not in known:  # a misspelt ceiling would leave the default in force
+            raise ValueError(
+                f"max_{key} limits nothing. {suggest(f'max_{key}', (f'max_{k}' for k in sorted(known)))}"
+            )
+        if not is_number(value) or value <= 0:
+            raise ValueError(f"max_{key} must be a number above 0")
+        if value > (absolute := _ABSOLUTE_CEILINGS.get(backend, {}).get(key, value)):
+            raise ValueError(f"max_{key} cannot be above {absolute:g} for {backend}")
+    return _DEFAULT_CEILINGS[backend] | dict(stated)
