@@ -142,7 +142,7 @@ def test_memory_is_bounded_when_nothing_is_asked():
 
 def test_the_simulated_person(neuro):
     records = neuro.sh(
-        "neuro replay sim -o script=10:nod:2,20:tilt_left:2,30:turn_left:2 --for 45s | neuro metrics --only body"
+        "neuro replay sim -o script=10:nod:2,20:tilt_left:2,30:turn_left:2 --for 45s --speed max | neuro metrics --only body"
     ).of("metrics")
     at = {round(2 * (record["t"] - records[0]["t"])) / 2 + 2: record for record in records}
     assert at[44]["hr"] == pytest.approx(66, abs=1)
@@ -206,7 +206,7 @@ def test_phone_records_are_right_or_null(shared_data):
     for folder in sorted((shared_data / "ppg/welltory").iterdir()):
         intervals = np.loadtxt(folder / "RR.txt") / 1000
         ends = intervals.cumsum()
-        records = [r for r in measured(replayed(folder / "PPG.csv"), ["hr"], 1) if r["hr"] is not None]
+        records = [r for r in measured(replayed(folder / "PPG.csv"), ["hr"], 2) if r["hr"] is not None]
         for record in records:
             strap = 60 / intervals[(ends <= record["t"]) & (ends > record["t"] - 30)].mean()
             assert record["hr"] == pytest.approx(strap, abs=3)
