@@ -142,7 +142,8 @@ def test_memory_is_bounded_when_nothing_is_asked():
 
 def test_the_simulated_person(neuro):
     records = neuro.sh(
-        "neuro replay sim -o script=10:nod:2,20:tilt_left:2,30:turn_left:2 --for 45s --speed max | neuro metrics --only body"
+        "neuro replay sim -o script=10:nod:2,20:tilt_left:2,30:turn_left:2 --for 45s --speed max"
+        " | neuro metrics --only body"
     ).of("metrics")
     at = {round(2 * (record["t"] - records[0]["t"])) / 2 + 2: record for record in records}
     assert at[44]["hr"] == pytest.approx(66, abs=1)
