@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from neurocli.records.codec import decode, encode
 from neurocli.records.types import Record, is_number
 
 BASELINE_VERSION = 1
+_NOBODY = "_default"
 _LEAST_SPREAD = 0.25  # of log-odds: a very steady calibration must not make a score jumpy
 
 Stats = Mapping[str, Mapping[str, Any]]
@@ -28,6 +30,10 @@ class Baseline:
     log_odds: Stats
     """Of each score, before any baseline."""
 
+    @property
+    def date(self) -> str:
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(self.created))
+
     def recentred(self, key: str, channel: str | None, log_odds: float) -> float:
         mean, spread = self.log_odds.get(channel or "", {}).get(key, (0.0, 1.0))
         return float((log_odds - mean) / max(spread, _LEAST_SPREAD))
@@ -37,23 +43,40 @@ class Baseline:
         return (value - mean) / spread if spread > 0 and math.isfinite(value) else None
 
 
+def subject_folder(subject: str | None) -> Path:
+    return config.home() / "baselines" / (config.subject(subject) or _NOBODY)
+
+
+def subject_of(folder: Path) -> str | None:
+    return None if folder.name == _NOBODY else folder.name
+
+
 def baseline_path(header: Record, subject: str | None) -> Path:
-    person = config.subject(subject or header.get("subject")) or "_default"
     montage = crc32("\n".join(sorted(header["streams"]["eeg"]["channels"])).encode())
-    return (
-        config.home()
-        / "baselines"
-        / person
-        / f"{'sim-' if header.get('simulated') else ''}{montage:08x}.json"
-    )
+    name = f"{'sim-' if header.get('simulated') else ''}{montage:08x}.json"
+    return subject_folder(subject or header.get("subject")) / name
 
 
 def load_baseline(header: Record, subject: str | None = None) -> Baseline | None:
     if "eeg" not in header["streams"]:
         return None
-    path = baseline_path(header, subject)
+    stored = _read(baseline_path(header, subject))
+    return Baseline(stored["created"], stored["values"], stored["log_odds"]) if stored else None
+
+
+def describe(path: Path) -> Record:
+    """What a calibration found, without its tables."""
+    found = {
+        key: value for key, value in (_read(path) or {}).items() if key not in ("values", "log_odds", "v")
+    }
+    return {"type": "baseline", "subject": subject_of(path.parent), **found, "path": str(path)}
+
+
+def _read(path: Path) -> Record | None:
     try:
         stored = decode(path.read_bytes())
+        if not 0 <= stored["created"] < 1e11:
+            raise ValueError("it has no date")
         if stored["v"] > BASELINE_VERSION:
             raise ValueError("it is from a newer neuro")
         for stats in (stored["values"], stored["log_odds"]):
@@ -61,14 +84,14 @@ def load_baseline(header: Record, subject: str | None = None) -> Baseline | None
                 is_number(m) and is_number(sd) for by_key in stats.values() for m, sd in by_key.values()
             ):
                 raise ValueError("it holds something other than numbers")
-        return Baseline(stored["created"], stored["values"], stored["log_odds"])
+        return stored
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise NeuroError(
             "bad-baseline",
             f"cannot use the baseline {path}: {error}",
-            "Run neuro calibrate again, or add --no-baseline.",
+            "Run neuro calibrate again, or remove it with: neuro calibrate --reset",
         ) from error
 
 

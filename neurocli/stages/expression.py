@@ -16,6 +16,9 @@ Field = tuple[str, ...]
 Lookup = Callable[[Field], Any]
 Node = Callable[[Lookup], Any]
 
+Z = ""
+"""A lookup of `(Z, *field)` asks for that field's z-score. No field can have this name."""
+
 MAX_LENGTH = 2000
 MAX_DEPTH = 40
 _NAME = r"(?:[^\W\d]\w*|`[^`]+`)"
@@ -43,6 +46,7 @@ _NEAR_MISSES = {"=": "Compare with ==.", "&": "Write 'and'.", "|": "Write 'or'."
 class Expression:
     text: str
     fields: tuple[Field, ...]
+    z_fields: tuple[Field, ...]
     _root: Node
 
     def holds(self, lookup: Lookup) -> bool | None:
@@ -53,7 +57,7 @@ class Expression:
 def parse_expression(text: str) -> Expression:
     parser = _Parser(text)
     root = parser.whole()
-    return Expression(text.strip(), tuple(dict.fromkeys(parser.fields)), root)
+    return Expression(text.strip(), tuple(dict.fromkeys(parser.fields)), tuple(parser.z_fields), root)
 
 
 def _truth(value: Any) -> bool | None:
@@ -104,6 +108,7 @@ class _Parser:
 
     def __init__(self, text: str) -> None:
         self.fields: list[Field] = []
+        self.z_fields: dict[Field, None] = {}
         self._text = text.rstrip()
         self._end = self._depth = 0
         if len(text) > MAX_LENGTH:
@@ -184,14 +189,29 @@ class _Parser:
             value = float(token) if kind == "number" else _CONSTANTS.get(token, token[1:-1])
             return lambda _: value
         if self._take("("):
-            return self._call(token)
+            return self._z_score() if token == "z" else self._call(token)
+        field = self._field(token)
+        return lambda lookup: lookup(field)
+
+    def _field(self, token: str) -> Field:
         field = tuple(part.strip("`") for part in re.findall(_NAME, token))
         self.fields.append(field)
-        return lambda lookup: lookup(field)
+        return field
+
+    def _z_score(self) -> Node:
+        kind, token = self._kind, self._token
+        self._advance()
+        if kind != "name" or token in (*_WORDS, *_CONSTANTS) or not self._take(")"):
+            raise self._error("z() takes one field", "Write it like z(alpha) or z(O1.alpha).")
+        field = self._field(token)
+        self.z_fields[field] = None
+        return lambda lookup: lookup((Z, *field))
 
     def _call(self, name: str) -> Node:
         if name not in _FUNCTIONS:
-            raise self._error(f"there is no function {name!r}", suggest(name, _FUNCTIONS, "Functions"))
+            raise self._error(
+                f"there is no function {name!r}", suggest(name, [*_FUNCTIONS, "z"], "Functions")
+            )
         function, count = _FUNCTIONS[name]
         arguments = [self._nested(self._either)]
         while len(arguments) < count:

@@ -14,7 +14,9 @@ _EVENT_FIELDS = (
     *("text", "by", "duration", "context", "gesture", "onset", "action", "state", "stream", "reason"),
     *("target", "ok", "params", "sent", "latency_ms", "stage", "confidence", "name", "category"),
 )
+_NEVER_SPOILED = (*STAMP_FIELDS, "artifact", "quality", "window", "artifacts", "spoiled", "missing", "bad")
 _PATIENCE_SECONDS = 3.0
+_PATIENCE_FOR_QUALITY_SECONDS = 15.0
 
 
 def find(record: Record, field: Field) -> Any:
@@ -28,6 +30,27 @@ def find(record: Record, field: Field) -> Any:
             return ABSENT
         value = value[part]
     return value
+
+
+def locate(record: Record, field: Field) -> tuple[str | None, str]:
+    """The channel (None for overall) and the key of a field that the record has."""
+    if field[0] == "channels" and len(field) > 2:
+        return field[1], field[2]
+    if field[0] in record:
+        return None, field[0]
+    return _channel_named(field[0], record["channels"]), field[1]
+
+
+def is_spoiled(record: Record, field: Field) -> bool:
+    """Whether a blink or muscle spoils a field that the record has, be its value a number or null."""
+    channel, key = locate(record, field)
+    if key in _NEVER_SPOILED or record["type"] == "quality":
+        return False
+    if channel is not None:
+        return record["channels"][channel].get("artifact") is True
+    if isinstance(spoiled := record.get("spoiled"), list):
+        return key in spoiled
+    return record.get("artifact") is True
 
 
 def _channel_named(name: str, channels: Iterable[str]) -> str:
@@ -44,10 +67,11 @@ class FieldCheck:
         self._channels: dict[str, None] = {}
         self._channel_names: dict[str, None] = {}
         self._first_t: float | None = None
-        self._metrics_announced = False
+        self._metrics_announced = self._quality_announced = self._quality_seen = False
 
     def start(self, header: Record) -> None:
         self._metrics_announced = "metrics" in header and "when" not in header
+        self._quality_announced = "quality" in header
 
     def see(self, record: Record) -> None:
         if not self._unseen:
@@ -58,17 +82,30 @@ class FieldCheck:
             return
         if kind not in SAMPLE_TYPES:
             self._learn(record)
-        if kind == "metrics" and self._guess(self._unseen[0]):
+        self._quality_seen |= kind == "quality"
+        self._unseen.sort(key=self._awaits_quality)
+        field = self._unseen[0]
+        waiting = self._awaits_quality(field)
+        # On a session nothing announces `quality`, whose fields are all a channel's.
+        if (
+            kind == "metrics"
+            and not waiting
+            and (len(field) == 1 or self._quality_seen)
+            and self._guess(field)
+        ):
             raise self._error()
         steady = kind == "metrics" or not (kind in EVENT_TYPES or self._metrics_announced)
         if steady and isinstance(t := record.get("t"), int | float):
             self._first_t = t if self._first_t is None else self._first_t
-            if t - self._first_t > _PATIENCE_SECONDS:
+            if t - self._first_t > (_PATIENCE_FOR_QUALITY_SECONDS if waiting else _PATIENCE_SECONDS):
                 raise self._error()
 
     def finish(self) -> None:
         if self._unseen and (self._names or not self._metrics_announced):
             raise self._error()
+
+    def _awaits_quality(self, field: Field) -> bool:
+        return not self._quality_seen and (self._quality_announced or field[-1] == "state")
 
     def _learn(self, record: Record) -> None:
         if record["type"] not in EVENT_TYPES:
@@ -94,7 +131,9 @@ class FieldCheck:
     def _error(self) -> UsageError:
         field = self._unseen[0]
         word, choices, noun = self._misspelt_part(field)
-        if guess := nearest(word, _EVENT_FIELDS) if not self._guess(field) else None:
+        if word == "state" and not self._quality_seen:
+            hint = "A channel's state is in quality records. Put neuro quality --pass before metrics."
+        elif guess := nearest(word, _EVENT_FIELDS) if not self._guess(field) else None:
             hint = f"Did you mean {guess!r}?"
         elif choices:
             hint = suggest(word, choices, noun) + " (If it only comes later, add --field NAME.)"

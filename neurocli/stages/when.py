@@ -7,11 +7,14 @@ from typing import Any
 from neurocli.errors import NeuroError
 from neurocli.records.types import DERIVED_TYPES, EVENT_TYPES, SAMPLE_TYPES, Record, is_number, stamp_of
 from neurocli.stages.base import Stage
-from neurocli.stages.expression import Field, parse_expression
-from neurocli.stages.fields import ABSENT, STAMP_FIELDS, FieldCheck, find
+from neurocli.stages.expression import Field, Z, parse_expression
+from neurocli.stages.fields import ABSENT, STAMP_FIELDS, FieldCheck, find, is_spoiled
+from neurocli.stages.zscores import ZScores
 
 _MOMENTS = (*EVENT_TYPES, "gesture", "step")  # things that happen, as against values that last
+_SPOILED = object()
 _ROUNDING = 1e-6
+_USUAL_WINDOW, _BLINK_SECONDS = 2.0, 1.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,9 @@ class Rule:
     each: bool = False
     gate: bool = False
     late_fields: tuple[str, ...] = ()
+    with_artifacts: bool = False
+    subject: str | None = None
+    use_baseline: bool = True
 
 
 class When(Stage):
@@ -39,6 +45,8 @@ class When(Stage):
         self._until = parse_expression(rule.until) if rule.until is not None else None
         fields = (*self._condition.fields, *(self._until.fields if self._until else ()))
         self._check = FieldCheck(fields, rule.late_fields)
+        z_fields = dict.fromkeys((*self._condition.z_fields, *(self._until.z_fields if self._until else ())))
+        self._z = ZScores(list(z_fields), rule.subject, rule.use_baseline)
         self._own_fields = [field for field in fields if field[0] not in STAMP_FIELDS]
         self._asks_type = ("type",) in fields
         self._fired_at: float | None = None
@@ -49,12 +57,14 @@ class When(Stage):
         self._since: float | None = None
         self._open = self._spent = self._known = False
         self._lasting = False  # whether it holds on values that last, so that no moment is needed
-        self._metrics: Record = {}
+        self._spoiled_since: float | None = None
+        self._newest: dict[str, Record] = {"metrics": {}, "quality": {}}
 
     def start(self, header: Record) -> Record:
         self._reset()
         self._fired_at = None
         self._check.start(header)
+        self._z.start(header)
         return {**header, "when": self._condition.text}
 
     def consumes(self, record: Record) -> bool:
@@ -69,9 +79,10 @@ class When(Stage):
         self._check.see(record)
         if _breaks_the_signal(record):
             self._reset()
-        elif kind == "metrics":
-            self._metrics = record
+        elif kind in self._newest:
+            self._newest[kind] = record
         if self._concerns(record):
+            self._z.see(record)
             yield from self._judge(record)
 
     def finish(self) -> Iterable[Record]:
@@ -93,17 +104,33 @@ class When(Stage):
             return self._asks_type or kind not in EVENT_TYPES
         return any(find(record, field) is not ABSENT for field in self._own_fields)
 
+    def _value(self, record: Record, field: Field) -> Any:
+        """What the record lacks comes from the newest metrics or quality, so they can be judged together."""
+        plain = field[1:] if field[0] == Z else field
+        for holder in (record, *self._newest.values()):
+            if (value := find(holder, plain)) is not ABSENT:
+                if not self._rule.with_artifacts and is_spoiled(holder, plain):
+                    return _SPOILED
+                return self._z.newest.get(plain) if field[0] == Z else value
+        return None
+
     def _judge(self, record: Record) -> Iterator[Record]:
+        spoiled = []
+
         def lookup(field: Field) -> Any:
-            value = find(record, field)
-            if value is ABSENT:  # so that a gesture can be judged together with the newest metrics
-                value = find(self._metrics, field)
-            return None if value is ABSENT else value
+            if (value := self._value(record, field)) is not _SPOILED:
+                return value
+            spoiled.append(field)
+            return None
 
         rule = self._rule
         holds = self._condition.holds(lookup)
+        undecided = holds is None and bool(spoiled)
         released = bool(self._until and self._until.holds(lookup))
         moment = record["type"] in _MOMENTS
+        if undecided and not released:
+            self._pass_over(record, moment)
+            return
         if not moment:
             self._lasting = bool(holds)
         elif self._lasting and not released and not (rule.each and holds):
@@ -114,12 +141,31 @@ class When(Stage):
             self._spent = True
             trigger = {"type": "trigger", **stamp_of(record), "why": self._condition.text}
             trigger["values"] = {".".join(field): lookup(field) for field in self._condition.fields}
+            for field in self._condition.z_fields:
+                trigger["values"][f"z({'.'.join(field)})"] = lookup((Z, *field))
             trigger |= {key: record[key] for key in ("origin",) if key in record}
             yield self._fire(trigger, record)
         if moment and not (self._lasting or rule.until or rule.gate or rule.hold):
             self._open = self._spent = False
 
+    def _pass_over(self, record: Record, moment: bool) -> None:
+        if not moment:
+            self._known = False
+        if self._since is not None and self._spoiled_since is None:
+            self._spoiled_since = _time_of(record)
+
+    def _discount_spoiled_run(self, record: Record) -> None:
+        """The windows that one blink spoils count as time held. A longer run does not."""
+        began, self._spoiled_since = self._spoiled_since, None
+        if began is None or self._since is None:
+            return
+        window = self._newest["metrics"].get("window")
+        length = _time_of(record) - began
+        if length > (window if is_number(window) else _USUAL_WINDOW) + _BLINK_SECONDS + _ROUNDING:
+            self._since += length
+
     def _follow_episode(self, record: Record, holds: bool | None, released: bool) -> None:
+        self._discount_spoiled_run(record)
         if record.get("replayed"):
             holds = None
         if released or (not holds and self._until is None):

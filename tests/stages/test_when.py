@@ -1,17 +1,27 @@
+import numpy as np
 import pytest
 from harness import of_type
 from hypothesis import given
 from hypothesis import strategies as st
-from signals import chunks, header, noise
+from signals import chunks, header, noise, replayed
 
 from neurocli.errors import NeuroError, UsageError
 from neurocli.stages.base import run_stage
 from neurocli.stages.expression import parse_expression
+from neurocli.stages.metrics import Metrics
 from neurocli.stages.when import Rule, When
+from neurocli.stages.zscores import ROLLING_SECONDS, Rolling
 
 GAP = {"type": "gap", "stream": "eeg"}
 BLINK = {"type": "label", "text": "blink"}
 TRIGGER = {"type": "trigger", "why": "upstream"}
+SPOILED = {
+    "type": "metrics",
+    **{"alpha": 1, "beta": 1, "focus": None, "quality": 1, "artifact": True, "spoiled": ["alpha", "focus"]},
+    "channels": {"O1": {"alpha": 1, "artifact": True}, "O2": {"alpha": 1, "artifact": False}},
+}
+FOCUSED = {"type": "metrics", "focus": 1}
+GOOD, NOISY = ({"type": "quality", "channels": {"O1": {"state": s, "mains": 1}}} for s in ("good", "noisy"))
 
 
 def timeline(*steps):
@@ -49,14 +59,28 @@ def test_the_language(text, expected):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "a >", "a = 1", "a && b", "(a", "a b", "2 ** 9", "__import__('os')", "a[0]", "(" * 500]
+    "text",
+    [
+        "",
+        "a >",
+        "a = 1",
+        "a && b",
+        "(a",
+        "a b",
+        "2 ** 9",
+        "__import__('os')",
+        "a[0]",
+        "z(1)",
+        "z(a + 1)",
+        "(" * 500,
+    ],
 )
 def test_what_is_not_the_language_is_a_usage_error(text):
     with pytest.raises(UsageError, match="column"):
         parse_expression(text)
 
 
-@given(st.lists(st.sampled_from(["a", "1", "'s'", "not", "or", "in", "log(", *"()-/<,.`"]), max_size=6))
+@given(st.lists(st.sampled_from(["a", "1", "'s'", "not", "or", "in", "log(", "z(", *"()-/<,.`"]), max_size=6))
 def test_any_text_is_refused_or_has_an_answer(tokens):
     try:
         expression = parse_expression(" ".join(tokens))
@@ -98,6 +122,72 @@ def test_any_text_is_refused_or_has_an_answer(tokens):
 )
 def test_when_it_fires(steps, rule, times):
     assert fired(steps, **rule) == times
+
+
+@pytest.mark.parametrize(
+    ("steps", "rule", "times"),
+    [
+        ([0, SPOILED, 0], {}, []),
+        ([0, SPOILED, 0], {"with_artifacts": True}, [1]),
+        ([0, {"type": "metrics", "alpha": 1, "artifact": True}], {}, []),
+        ([SPOILED], {"condition": "o1.alpha > 0 or channels.O1.alpha > 0"}, []),
+        ([SPOILED], {"condition": "O2.alpha > 0 and beta > 0 and O1.artifact and artifact and quality"}, [0]),
+        ([1, SPOILED, 1], {}, [0]),
+        ([1, SPOILED, 1], {"each": True}, [0, 2]),
+        ([1, SPOILED, SPOILED, 1], {"hold": 2}, [3]),
+        ([1, *[SPOILED] * 9, 1, 1, 1], {"hold": 2}, [11]),
+        ([1, SPOILED, 0, 1, 1, 1], {"hold": 2}, [5]),
+        ([FOCUSED, SPOILED, FOCUSED], {"condition": "focus > 0.5", "hold": 2}, [2]),
+        ([FOCUSED, SPOILED, FOCUSED], {"condition": "focus > 0.5", "hold": 2, "with_artifacts": True}, []),
+        ([0, SPOILED, 0], {"condition": "alpha < 0.4", "until": "alpha > 0.6"}, [0]),
+        ([1, TRIGGER, SPOILED, TRIGGER, 1, TRIGGER], {"gate": True}, [1, 5]),
+        ([1, SPOILED, BLINK, 1, BLINK], {"condition": "text == 'blink' and alpha > 0.4"}, [4]),
+    ],
+)
+def test_a_spoiled_value_is_passed_over(steps, rule, times):
+    assert fired(steps, **rule) == times
+
+
+def test_a_simulated_clench_does_not_fire_focus():
+    def focus(script):
+        return list(run_stage(Metrics(only=["focus"]), replayed("sim", 14, script=script)))
+
+    calm = max(record["focus"] for record in of_type(focus("none"), "metrics") if record["focus"])
+    clenched = focus("4:clench,9:clench:2")
+    assert any("focus" in record["spoiled"] for record in of_type(clenched, "metrics"))
+    assert not of_type(run_stage(When(Rule(f"focus > {calm + 0.05}")), clenched), "trigger")
+    assert of_type(run_stage(When(Rule("focus > 0")), clenched), "trigger")
+
+
+def test_quality_is_judged_with_the_metrics_that_came_first():
+    steps = [*[1] * 6, NOISY, 1, GOOD, 1, 1, NOISY]
+    assert fired(steps, "O1.state == 'good' and alpha > 0.4", hold=2) == [10]
+    assert fired([1, 1, GOOD], "O1.mains > 0") == [2]
+    with pytest.raises(UsageError) as caught:
+        fired([1] * 20, "O1.state == 'good'")
+    assert "neuro quality" in caught.value.hint
+
+
+def test_z_rolls_on_clean_earlier_values(capsys):
+    calm = [0.1, 0.2] * 6
+    steps = [0.1, 9, *calm]
+    assert fired(steps, "z(alpha) > -99") == [10]
+    records = run_stage(When(Rule("z(O1.alpha) > 3")), timeline(*calm, *[SPOILED] * 5, 0.5))
+    (trigger,) = of_type(records, "trigger")
+    assert trigger["t"] == 17
+    assert trigger["values"]["z(O1.alpha)"] == pytest.approx((0.5 - np.mean(calm)) / np.std(calm, ddof=1))
+    assert fired([0.3] * 20, "z(alpha) > -99") == []
+    assert capsys.readouterr().err.count("uses a rolling baseline") == 3
+
+
+@given(st.integers(0, 99), st.sampled_from([0, 4000, 1e7]))
+def test_the_rolling_z_is_that_of_its_window(seed, offset):
+    values = offset + np.random.default_rng(seed).normal(size=120)
+    step, rolling = ROLLING_SECONDS / 30, Rolling()
+    found = [rolling.score(index * step, value, keep=True) for index, value in enumerate(values.tolist())]
+    for index in (8, 30, 77, 119):
+        past = values[max(0, index - 30) : index]
+        assert found[index] == pytest.approx((values[index] - past.mean()) / past.std(ddof=1), abs=1e-6)
 
 
 def test_once_fails_if_it_never_held():

@@ -29,6 +29,13 @@ def when(
     gate: Annotated[
         bool, typer.Option("--gate", help="Make no triggers; let incoming ones through.")
     ] = False,
+    with_artifacts: Annotated[
+        bool, typer.Option("--with-artifacts", help="Also judge values that a blink or muscle spoils.")
+    ] = False,
+    no_baseline: Annotated[
+        bool, typer.Option("--no-baseline", help="Take z() from the recent past, even if calibrated.")
+    ] = False,
+    subject: opt.Subject = None,
     command: Annotated[
         str | None,
         typer.Option(
@@ -49,10 +56,22 @@ def when(
     Examples:
       neuro metrics sample.jsonl | neuro when 'alpha > 0.4' --for 2s --cooldown 5s
       neuro metrics sample.jsonl | neuro when 'TP9.alpha > 0.5' --until 'TP9.alpha < 0.3'
+      neuro metrics sample.jsonl | neuro when 'z(alpha) > 1.5'
       neuro metrics sample.jsonl | neuro when 'text == "blink"' --exec 'echo "blink at $NEURO_T"'
     """
-    timing = {"hold": opt.seconds(hold) or 0.0, "cooldown": opt.seconds(cooldown) or 0.0}
-    rule = Rule(condition, timing["hold"], until, timing["cooldown"], once, each, gate, tuple(field or ()))
+    rule = Rule(
+        condition,
+        hold=opt.seconds(hold) or 0.0,
+        until=until,
+        cooldown=opt.seconds(cooldown) or 0.0,
+        once=once,
+        each=each,
+        gate=gate,
+        late_fields=tuple(field or ()),
+        with_artifacts=with_artifacts,
+        subject=subject,
+        use_baseline=not no_baseline,
+    )
     hook = Hook(command) if command else None
     try:
         run(When(rule, hook), Input(file, reading, session), Output(json, text), pass_all)

@@ -102,7 +102,7 @@ METRICS = [
     _score(
         "drowsiness",
         "theta / √(alpha × beta)",
-        2.0,
+        1.0,
         lambda f: _over_mean(f, THETA, ALPHA, BETA),
         "all",
         "after Lal 2002",
@@ -110,7 +110,7 @@ METRICS = [
     _score(
         "wakefulness",
         "√(alpha × beta) / theta, so 1 − drowsiness",
-        0.5,
+        1.0,
         lambda f: -_over_mean(f, THETA, ALPHA, BETA),
         "all",
         "after Klimesch 1999",
