@@ -11,6 +11,7 @@ from neurocli.errors import NeuroError
 from neurocli.records.codec import decode, encode
 from neurocli.records.types import SAMPLE_TYPES, make_gap, stamp_of
 
+GATHER_SECONDS = 0.014
 QUEUE_SECONDS = 5.0
 QUEUE_BYTES = 32 * 2**20
 QUEUE_EVENTS = 10_000
@@ -32,6 +33,9 @@ class Reader(Listener):
     ) -> None:
         super().__init__(selection)
         self.dropped = 0
+        self.gathers = False
+        """It gets its records a little later and together, so that it does not vie with a loop for a core."""
+        self._gathered: list[bytes] = []
         self._transport = transport
         self._lossless = lossless
         self._on_relief = on_relief
@@ -134,9 +138,20 @@ class Reader(Listener):
         )
 
     def _send(self, line: bytes) -> None:
-        if not self._transport.is_closing():
+        if self.gathers and not self._lossless():
+            if not self._gathered:
+                asyncio.get_running_loop().call_later(GATHER_SECONDS, self._flush)
+            self._gathered.append(line)
+        else:
+            self._flush(line)
+
+    def _flush(self, line: bytes = b"") -> None:
+        if self._gathered:
+            line, self._gathered = b"".join([*self._gathered, line]), []
+        if line and not self._transport.is_closing():
             self._transport.write(line)
 
     def _close_if_ended(self) -> None:
         if self.ended:
+            self._flush()
             self._transport.close()

@@ -73,6 +73,7 @@ class Run:
     async def begin(self, launch: Launch, from_start: bool) -> None:
         await self.child.spawn(launch.command, **launch.options)
         self.child.reader = self._feed = Feed(self._session, self.child.stdin)
+        self._feed.gathers = launch.pipeline is None  # the standard one; a user's may be a closed loop
         self._readers.append(self._feed)
         if launch.pipeline:
             self._watchdog = Child(f"{self.child.name}/watchdog", lambda _: None)

@@ -147,7 +147,9 @@ class Player:
         samples = self._chunk or max(1, round(rate * PACED_CHUNK_SECONDS * (self.speed or 1)))
         if not self._chunk and all(self._seconds(c) <= 2 * samples / rate for c in chunks.values()):
             return iter(chunks.values())
-        return interleave({kind: [chunk] for kind, chunk in chunks.items()}, streams, step=samples / rate)
+        # A slower stream's last sample is due sooner, and is then out of the way when the EEG's comes.
+        slowest_first = sorted(chunks, key=lambda kind: streams[kind]["rate"])
+        return interleave({kind: [chunks[kind]] for kind in slowest_first}, streams, step=samples / rate)
 
     def _seconds(self, chunk: Record) -> float:
         info = self.header["streams"][chunk["type"]]
