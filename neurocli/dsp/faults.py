@@ -20,7 +20,7 @@ MISSING = "samples missing"
 
 def channel_faults(x: Array, limits: Sequence[float] | float | None) -> dict[int, str]:
     """Why each unusable row of `x` (channels × samples, µV) is so. `limits` is the device's range."""
-    bottom, top = _rails(limits)
+    bottom, top = rails(limits)
     length = x.shape[1]
     repeats = x[:, 1:] == x[:, :-1]
     may_clip = np.count_nonzero(repeats) >= CLIP_SHARE * length  # rarely so, which keeps the loop quick
@@ -37,7 +37,7 @@ def channel_faults(x: Array, limits: Sequence[float] | float | None) -> dict[int
     return faults
 
 
-def _rails(limits: Sequence[float] | float | None) -> tuple[float, float]:
+def rails(limits: Sequence[float] | float | None) -> tuple[float, float]:
     if not limits:
         return -math.inf, math.inf
     bottom, top = limits if isinstance(limits, Sequence) else (-limits, limits)

@@ -35,7 +35,7 @@ class FaultWatch:
         return self.reasons.index(reason, 1)
 
     def at_rail(self, x: Array) -> Array:
-        bottom, top = faults._rails(self._limits)
+        bottom, top = faults.rails(self._limits)
         return (x <= bottom) | (x >= top)
 
     def feed(self, x: Array, incoming: Record) -> tuple[Array, Array]:

@@ -23,7 +23,10 @@ def hook_environment(record: Record) -> dict[str, str]:
     fields = {**record, **(values if isinstance(values, dict) else {})}
     plain = {key: value for key, value in fields.items() if not isinstance(value, dict | list | None)}
     without_channels = {key: value for key, value in record.items() if key != "channels"}
-    variables = {"NEURO_" + re.sub(r"[^A-Z0-9]", "_", key.upper()): _text(v) for key, v in plain.items()}
+    variables = {
+        "NEURO_" + re.sub(r"[^A-Z0-9]", "_", key.upper().removesuffix(")")): _text(v)
+        for key, v in plain.items()
+    }
     variables["NEURO_RECORD"] = encode(without_channels).decode().rstrip()
     return {k: v for k, v in variables.items() if k not in _SETTINGS and len(k + v) < _VARIABLE_LIMIT}
 

@@ -139,4 +139,4 @@ def test_the_live_loop_gives_one_pulse_for_each_trigger(neuro):
     assert [(pulse["n"], pulse["ok"]) for pulse in pulses] == [(trigger["n"], True) for trigger in triggers]
     neurocli.stop()
     assert watcher.finish().of("stim") == pulses
-    assert len((neuro.home / "stim.jsonl").read_text().splitlines()) == len(pulses)
+    assert len(neuro("stim", "log").records) == len(pulses)

@@ -69,7 +69,7 @@ class Metrics(Stage):
         if any(metric.research for metric in metrics):
             described["notice"] = research.NOTICE
             warn(research.NOTICE)
-        return {**header, "metrics": described}
+        return {**header, **({"subject": self._subject} if self._subject else {}), "metrics": described}
 
     def consumes(self, record: Record) -> bool:
         return super().consumes(record) or record["type"] == "metrics"
