@@ -11,6 +11,14 @@ def load_libraries(target: Target) -> None:
     """Imports what the back end needs. That may be slow, so the daemon does it on another thread."""
     if target.is_hardware:
         import_module("neurocli.stim.backends.serial_port")
+    elif target.backend == "sound":
+        from neurocli.stim.backends.sound import get_ready
+
+        get_ready(target)
+    elif target.backend == "lsl":
+        from neurocli.stim.backends.lsl import load_pylsl
+
+        load_pylsl()
 
 
 def open_backend(target: Target, on_lost: Callable[[str], object]) -> Backend:
@@ -19,4 +27,12 @@ def open_backend(target: Target, on_lost: Callable[[str], object]) -> Backend:
         from neurocli.stim.backends.serial_port import SerialBackend
 
         return SerialBackend(target, on_lost)
-    return Backend()
+    if target.backend == "sound":
+        from neurocli.stim.backends.sound import open_sound
+
+        return open_sound(target, on_lost)
+    if target.backend == "lsl":
+        from neurocli.stim.backends.lsl import LslBackend
+
+        return LslBackend(target)
+    return Backend()  # `log`; and `brainflow_marker`, as the daemon marks the board for every pulse

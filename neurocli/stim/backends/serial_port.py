@@ -8,6 +8,7 @@ import termios
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import serial
 
@@ -128,7 +129,7 @@ class SerialBackend(Backend):
 
     def _watch(self) -> None:
         """Not every system wakes a reader when a device is unplugged."""
-        if os.path.exists(self._name):
+        if Path(self._name).exists():
             self._after("watch", _WATCH_SECONDS, self._watch)
         else:
             self._after("watch", 0, self._vanished)

@@ -1,0 +1,49 @@
+"""The `lsl` back end: a Lab Streaming Layer stream of text markers."""
+
+import threading
+from typing import Any
+
+from neurocli.errors import NeuroError, missing_extra
+from neurocli.stim.backends.base import Backend
+from neurocli.stim.pulses import Pulse
+from neurocli.stim.targets import Target
+
+
+def load_pylsl() -> Any:
+    try:
+        import pylsl
+    except ImportError as error:
+        raise missing_extra("lsl", "sending LSL markers") from error
+    except RuntimeError as error:
+        raise NeuroError(
+            "no-liblsl",
+            "pylsl cannot load the liblsl library",
+            "Install liblsl, or set PYLSL_LIB to its path.",
+        ) from error
+    return pylsl
+
+
+class LslBackend(Backend):
+    def __init__(self, target: Target) -> None:
+        pylsl = load_pylsl()
+        name = target.options.get("stream_name", "neuro-stim")
+        source_id = target.options.get("source_id", f"neuro-stim-{target.name}")
+        try:
+            info = pylsl.StreamInfo(name, "Markers", 1, pylsl.IRREGULAR_RATE, "string", source_id)
+            self._outlets = [pylsl.StreamOutlet(info)]
+        except RuntimeError as error:
+            raise NeuroError(
+                "no-outlet",
+                f"the LSL stream {name!r} cannot be opened: {error}",
+                "Check the target's stream_name, and lsl_api.cfg if you have one.",
+            ) from error
+
+    def fire(self, pulse: Pulse) -> None:
+        try:
+            self._outlets[0].push_sample([f"{pulse.params['label']}:{pulse.params['value']}"])
+        except RuntimeError as error:
+            raise OSError(f"LSL did not take the marker: {error}") from error
+
+    def close(self) -> bool:
+        threading.Thread(target=self._outlets.clear).start()  # an outlet waits for its threads as it ends
+        return True

@@ -1,0 +1,47 @@
+"""The two sounds, as 16-bit mono PCM. Plain Python, since the daemon does not load NumPy."""
+
+import math
+import random
+from array import array
+from functools import cache, lru_cache
+
+RATE = 44_100
+SAMPLE_BYTES = 2
+_FULL_SCALE = 32_767
+_EDGE_SECONDS = 0.005
+_CLICK_SECONDS, _CLICK_HZ = 0.002, 2000
+_PINK_OCTAVES = 10  # down to about 40 Hz
+
+
+@lru_cache(maxsize=16)
+def pcm(sound: str, volume: float, seconds: float) -> bytes:
+    """No sample is above `volume` of full scale. A click is followed by silence up to `seconds`."""
+    count, peak = max(1, round(seconds * RATE)), volume * _FULL_SCALE
+    if sound == "pink":
+        loop = array("h", [int(value * peak) for value in pink_noise()[:count]])
+        samples = (loop * math.ceil(count / len(loop)))[:count]
+    else:
+        length = min(count, round(_CLICK_SECONDS * RATE))
+        turn = 2 * math.pi * _CLICK_HZ / RATE
+        samples = array("h", [int(peak * math.cos(turn * (i - length // 2))) for i in range(length)])
+    _soften_edges(samples)
+    return samples.tobytes().ljust(count * SAMPLE_BYTES, b"\0")
+
+
+def _soften_edges(samples: "array[int]") -> None:
+    edge = min(round(_EDGE_SECONDS * RATE), len(samples) // 2)
+    for i in range(edge):
+        gain = math.sin(math.pi / 2 * i / edge) ** 2
+        samples[i], samples[-1 - i] = int(samples[i] * gain), int(samples[-1 - i] * gain)
+
+
+@cache
+def pink_noise() -> list[float]:
+    """Half a second with a peak of 1: a sum of noises, each held twice as long as the last (Voss)."""
+    uniform = random.Random(0).uniform
+    held, values = [uniform(-1, 1) for _ in range(_PINK_OCTAVES)], []
+    for i in range(1, RATE // 2 + 1):
+        held[min((i & -i).bit_length(), _PINK_OCTAVES) - 1] = uniform(-1, 1)
+        values.append(sum(held) + uniform(-1, 1))
+    peak = max(map(abs, values))
+    return [value / peak for value in values]
