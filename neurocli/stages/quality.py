@@ -16,6 +16,7 @@ from neurocli.records.notices import warn
 from neurocli.records.samples import Array
 from neurocli.records.types import Record, is_number, stamp_of
 from neurocli.stages.base import Stage
+from neurocli.stages.blanking import Blanker
 from neurocli.stages.windows import Window, Windower
 
 MIN_WINDOW, MAX_WINDOW = 0.5, 30.0
@@ -52,7 +53,7 @@ class Quality(Stage):
         if eeg and eeg["rate"] >= MIN_RATE and eeg["channels"]:
             hop = max(1, round(self._hop * eeg["rate"]))
             self._windower = Windower(eeg, round(self._window * eeg["rate"]), hop)
-            self._judge = _Judge(eeg, hop)
+            self._judge, self._blanker = _Judge(eeg, hop), Blanker(eeg)
         return header
 
     def consumes(self, record: Record) -> bool:
@@ -69,8 +70,10 @@ class Quality(Stage):
                 yield record
             elif stalled and (names := self._contacts.names()):
                 yield self._record(stamp_of(record), {name: _faulty(STALLED) for name in names}, None)
+        elif kind == "stim":
+            self._blanker.note(record)
         elif kind == "eeg":
-            for window in self._windower.feed(record):
+            for window in map(self._blanker.clean, self._windower.feed(record)):
                 self._produced = True
                 channels = self._contacts.merged(judge.verdicts(window), window.stamp["t"])
                 yield self._record(window.stamp, channels, judge.mains_hz)

@@ -8,6 +8,7 @@ from neurocli.records.notices import warn
 from neurocli.records.types import Record, stamp_of
 from neurocli.stages.base import Stage
 from neurocli.stages.baseline import load_baseline
+from neurocli.stages.blanking import Blanker
 from neurocli.stages.metrics import registry, research
 from neurocli.stages.metrics.body import Body
 from neurocli.stages.metrics.meter import Meter
@@ -60,6 +61,7 @@ class Metrics(Stage):
         hop = max(1, round(self._hop * info["rate"]))
         self._hop_samples = hop
         self._windower = Windower(info, max(1, round(self._window * info["rate"])), hop)
+        self._blanker = Blanker(info)
         self._body = Body(streams, self._clock, [metric.key for metric in metrics])
         baseline = load_baseline(header, self._subject) if self._use_baseline and eeg else None
         period = 1 if self._asked else max(1, round(SLOW_SECONDS * info["rate"] / hop))
@@ -81,6 +83,8 @@ class Metrics(Stage):
             yield record
         if self._clock is None:
             return
+        if kind == "stim" and self._clock == "eeg":
+            self._blanker.note(record)
         if kind != self._clock and kind in self._streams:
             self._body.feed(record)
             if self._waiting and self._body.has_reached(self._end_of(self._waiting)):
@@ -125,7 +129,7 @@ class Metrics(Stage):
         if (chunk := self._waiting) is None:
             return
         self._waiting, idle = None, True
-        for window in self._windower.feed(chunk):
+        for window in map(self._blanker.clean, self._windower.feed(chunk)):
             self._produced, idle = True, False
             yield self._meter.measure(window)
         # Slow work waits for a chunk that completes no window, if there are such.
