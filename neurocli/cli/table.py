@@ -25,6 +25,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "psd": "Measure the power spectrum.",
         "epochs": "Cut and average the EEG around labels or pulses.",
         "tokens": "Turn band power into integers for a sequence model.",
+        "phase": "Make triggers timed to a phase of an oscillation.",
         "when": "Turn a condition into triggers.",
     },
     "History": {

@@ -20,26 +20,44 @@ def band_gain(f: Array, band: Band, rate: float) -> Array:
     return gain
 
 
+def typical_step(steps: Array) -> float:
+    """Their standard deviation, as it would be without outliers."""
+    return float(np.median(np.abs(steps)) / 0.6745 or np.std(steps))
+
+
 def fit_forecast(steps: Array, rate: float, band: Band, taps: int, horizons: Array) -> Array:
     """Complex weights, taps × horizons: `steps[-taps:] @ weights` is the analytic signal that far ahead.
 
     `steps` are the signal's first differences, which are free of its offset and nearly white.
     """
-    size = 1 << (2 * len(steps) - 1).bit_length()
-    f = np.fft.fftfreq(size, 1 / rate)
-    limit = 6 * np.median(np.abs(steps)) / 0.6745  # so that one pop of an electrode does not shape the fit
-    edge = min(taps, len(steps) // 8)
+    size = 1 << (len(steps) + min(len(steps), 16 * taps) - 1).bit_length()
+    power = _power(steps, min(taps, len(steps) // 8), size)
+    f = np.fft.rfftfreq(size, 1 / rate)[1:]
+    gain, turn = band_gain(f, band, rate), 2j * np.pi * f / rate
+    correlation = np.fft.irfft(power, size)[:taps]
+    # Held to the band's own level, so that loud mains hum does not blunt the fit.
+    level = np.clip(np.average(power[1:], weights=gain), 1e-7 * correlation[0], correlation[0])
+    lags = np.arange(taps)
+    matrix = correlation[np.abs(lags[:, None] - lags)] + (_RIDGE * level + 1e-30) * np.eye(taps)
+    shared = 2 * gain * power[1:] / (1 - np.exp(-turn)) * np.exp(np.outer(horizons * rate, turn))
+    wanted = np.fft.ifft(np.pad(shared, ((0, 0), (1, 0))), size)[:, :taps]
+    weights: Array = np.linalg.solve(matrix, np.concatenate([wanted.real, wanted.imag]).T)[::-1]
+    return weights[:, : len(horizons)] + 1j * weights[:, len(horizons) :]
+
+
+def _power(steps: Array, edge: int, size: int) -> Array:
+    limit = 6 * typical_step(steps)  # so that one pop of an electrode does not shape the fit
     taper = np.ones(len(steps))
     taper[:edge] = np.linspace(0, 1, edge)
     taper[-edge:] = np.linspace(1, 0, edge)
-    power = np.abs(np.fft.fft(np.clip(steps, -limit, limit) * taper, size)) ** 2
-    correlation = np.fft.ifft(power).real[:taps]
-    lags = np.arange(taps)
-    matrix = correlation[np.abs(lags[:, None] - lags)] + (_RIDGE * correlation[0] + 1e-30) * np.eye(taps)
-    positive = f > 0
-    turn = 2j * np.pi * f / rate
-    to_analytic = np.zeros(size, complex)
-    to_analytic[positive] = 2 * band_gain(f[positive], band, rate) / (1 - np.exp(-turn[positive]))
-    wanted = np.fft.ifft(power * to_analytic * np.exp(np.outer(horizons * rate, turn)))[:, :taps]
-    weights: Array = np.linalg.solve(matrix, np.concatenate([wanted.real, wanted.imag]).T)[::-1]
-    return weights[:, : len(horizons)] + 1j * weights[:, len(horizons) :]
+    power: Array = np.abs(np.fft.rfft(np.clip(steps, -limit, limit) * taper, size)) ** 2
+    return power
+
+
+def hindsight_phase(x: Array, rate: float, band: Band, positions: Array) -> Array:
+    """The phase in radians at fractional sample positions, from zero-phase filtering of all of `x`."""
+    from scipy.signal import butter, hilbert, sosfiltfilt  # slow to import, and never needed live
+
+    filtered = sosfiltfilt(butter(2, band, "bandpass", fs=rate, output="sos"), x)
+    phase: Array = np.interp(positions, np.arange(len(x)), np.unwrap(np.angle(hilbert(filtered))))
+    return phase

@@ -12,6 +12,7 @@ from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
 from neurocli.views.calibration import baseline_summary, reset_summary
 from neurocli.views.curves import erp_page, psd_view
+from neurocli.views.phase import phase_score_page
 from neurocli.views.processors import processor_line
 from neurocli.views.readings import pipeline_rows, reading_rows
 from neurocli.views.stim import arm_text, stim_status
@@ -131,6 +132,7 @@ SUMMARIES: dict[str, Callable[[Record], RenderableType]] = {
     "daemon": _daemon,
     "psd": psd_view,
     "erp": erp_page,
+    "phase_score": phase_score_page,
     "baseline": baseline_summary,
     "baseline_reset": reset_summary,
     "published": _published,

@@ -1,0 +1,49 @@
+#!/bin/sh
+# A quiet sound at the peak of large slow waves, on the running session. Read docs/safety.md first.
+#
+#   CHANNEL=AF7 sh slow-wave-sound.sh                 # a rehearsal: pulses only go to the log
+#   TARGET=sound CHANNEL=AF7 DURATION=3h sh slow-wave-sound.sh
+#
+# CONDITION is a rough sign of deep sleep, not a sleep stage.
+# It never arms anything, and disarms the target when it ends.
+set -eu
+
+: "${TARGET:=log}"
+: "${CHANNEL:=AF7}"
+: "${BAND:=0.5-2}"
+: "${AT:=0}"              # degrees; 0 is the positive peak
+: "${LEAD:=100ms}"
+: "${MIN_AMPLITUDE:=20}"  # microvolts, of the forecast
+: "${MIN_INTERVAL:=2.5s}"
+: "${CONDITION:=delta > 0.6}"
+: "${VOLUME:=0.05}"       # of full scale, for the target named sound
+: "${DURATION:=30m}"
+
+set --
+if [ "$TARGET" = sound ]; then set -- -p "volume=$VOLUME"; fi
+
+work=$(mktemp -d)
+started=
+finish() {
+    neuro stim disarm --target "$TARGET" >/dev/null || :
+    # shellcheck disable=SC2086
+    kill $started 2>/dev/null || :
+    rm -rf "$work"
+}
+trap finish EXIT
+trap 'exit 129' HUP
+trap 'exit 130' INT
+trap 'exit 143' TERM
+
+# In the background, since a shell heeds no signal while a pipeline runs in the foreground.
+mkfifo "$work/samples"
+neuro stream --for "$DURATION" >"$work/samples" &
+started=$!
+neuro metrics --pass --only bands --window 4s --hop 1s <"$work/samples" |
+    neuro phase --band "$BAND" --channel "$CHANNEL" --at "$AT" --lead "$LEAD" \
+        --min-amplitude "$MIN_AMPLITUDE" --min-interval "$MIN_INTERVAL" |
+    neuro when "$CONDITION" --gate |
+    neuro stim send --target "$TARGET" "$@" &
+started="$started $!"
+wait $!
+started=
