@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -55,8 +56,8 @@ class Blanker:
         starts, stops = edges[edges[:, 0] < length + MARGIN].T
         starts, stops = np.sort(starts), np.sort(stops)
         spare = starts[1:] - stops[:-1] - _LEAST_RUN
-        stops += np.r_[spare, MARGIN].clip(0, MARGIN)  # served first: an artefact is more often late
-        starts -= np.r_[MARGIN, spare - MARGIN].clip(0, MARGIN)
+        stops += np.append(spare, MARGIN).clip(0, MARGIN)  # served first: an artefact is more often late
+        starts -= np.append(MARGIN, spare - MARGIN).clip(0, MARGIN)
         begun, ended = (np.searchsorted(edge, np.arange(length), "right") for edge in (starts, stops))
         blanked: Array = begun > ended
         return blanked
@@ -78,26 +79,32 @@ def filled(x: Array, blanked: Array, rate: float) -> Array:
 
 def _hum(x: Array, kept: Array, rate: float) -> Array:
     """Mains as the kept samples show it. Its phase may slide, since the frequency is never exact."""
-    ramp = np.linspace(-1, 1, x.shape[1])[:, None]
-    waves = np.exp(2j * np.pi / rate * np.outer(np.arange(x.shape[1]), MAINS_HZ)).view(float)
-    waves = np.hstack([waves, waves * ramp])
-    known, basis = x[:, kept], np.hstack([waves, ramp])[kept]
+    waves = _hum_waves(x.shape[1], rate)
+    known, basis = x[:, kept], waves[kept]
     basis -= basis.mean(0)
     # The ridge is for pulses in step with the mains, which hide the same part of every cycle.
     gram = basis.T @ basis + 1e-3 * len(kept) * np.eye(basis.shape[1])
     weights = (known - known[:, :1]) @ basis @ np.linalg.inv(gram)
-    hum: Array = weights[:, :-1] @ waves.T
+    hum: Array = weights[:, :-1] @ waves[:, :-1].T
     return hum
+
+
+@lru_cache(maxsize=8)
+def _hum_waves(length: int, rate: float) -> Array:
+    """The last column is drift, which is fitted only so that it is not taken for mains."""
+    ramp = np.linspace(-1, 1, length)[:, None]
+    waves = np.exp(2j * np.pi / rate * np.outer(np.arange(length), MAINS_HZ)).view(float)
+    return np.hstack([waves, waves * ramp, ramp])
 
 
 def _mirrored(x: Array, kept: Array, holes: Array, rate: float) -> Array:
     """Each hole mirrors the longer of the runs beside it, to and fro if need be, bent to meet the other."""
     breaks = np.flatnonzero(np.diff(kept) > 1)
-    firsts, lasts = kept[np.r_[0, breaks + 1]], kept[np.r_[breaks, -1]]
+    firsts, lasts = kept[np.append(0, breaks + 1)], kept[np.append(breaks, -1)]
     after = np.searchsorted(firsts, holes)
-    lengths = np.r_[0, lasts - firsts + 1, 0]
+    lengths = np.concatenate([[0], lasts - firsts + 1, [0]])
     from_left = lengths[after] >= lengths[after + 1]
-    left, right = np.r_[0, lasts][after], np.r_[firsts, 0][after]
+    left, right = lasts[after - 1], firsts[after % len(firsts)]
     is_inner = (after > 0) & (after < len(firsts))
     near = np.where(from_left, left, right)
     far = np.where(is_inner, left + right - near, near)
