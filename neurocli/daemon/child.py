@@ -94,6 +94,10 @@ class Child(asyncio.SubprocessProtocol):
         self._process.close()
         self.exited.set_result(self._process.get_returncode() or 0)
 
+    @property
+    def is_listening(self) -> bool:
+        return not self.stdin.is_closing() and not self.stdin.get_write_buffer_size()
+
     def kill(self, how: int = signal.SIGKILL) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, how)

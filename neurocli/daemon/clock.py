@@ -61,6 +61,8 @@ class SampleClock:
         self._next_n = 0
         self._unseen_losses = 0
         self._arrived = 0.0
+        self.rejoining = False
+        """The next chunk is a new driver's, which counts from 0 again."""
         self._restart()
 
     def _restart(self) -> None:
@@ -79,6 +81,11 @@ class SampleClock:
 
         `n` is the driver's index. Losses that the driver did not count show as lateness, and are added.
         """
+        if self.rejoining:
+            self.rejoining = False
+            missed = max(1, round((arrival - self.next_t) * self.rate) - count + 1)
+            self._unseen_losses = self._next_n + missed - n
+            self._restart()
         n += self._unseen_losses
         if late := self._lateness(n + count - 1, arrival):
             self._unseen_losses += round(late * self.rate)

@@ -19,6 +19,7 @@ from neurocli.errors import NeuroError, unexpected
 from neurocli.records.codec import decode, encode
 from neurocli.records.files import write_all
 from neurocli.records.types import Record
+from neurocli.sources.live import live_source
 from neurocli.sources.spec import SourceSpec
 
 RELEASE_SECONDS = 8.0  # a Muse takes over 4 s to let go
@@ -42,7 +43,7 @@ class Link:
             for line in self._stdin:
                 self._controls.put(decode(line))
         self._controls.put(None)
-        time.sleep(RELEASE_SECONDS if self.spec.kind == "board" else 0.5)
+        time.sleep(RELEASE_SECONDS if self.spec.is_device else 0.5)
         os._exit(0)  # the main thread is stuck
 
     def send(self, record: Record) -> None:
@@ -112,26 +113,24 @@ class Playback:
         self._link.send({**note, "warnings": self._recording.warnings, **more})
 
 
-def _stream_board(link: Link) -> None:
-    from neurocli.sources.brainflow_board import BrainFlowBoard
-
-    board = BrainFlowBoard(link.spec)
+def _stream_device(link: Link) -> None:
+    device = live_source(link.spec)
     try:
-        board.open()
-        link.on_control = lambda control: board.mark(control["value"])
-        link.send(board.header)
-        for record in board.records(link.wait):
+        device.open()
+        link.on_control = device.control
+        link.send(device.header)
+        for record in device.records(link.wait):
             link.send(record)
     finally:
-        board.close()
+        device.close()
 
 
 def main() -> None:
     link = Link()
     status = 0
     try:
-        if link.spec.kind == "board":
-            _stream_board(link)
+        if link.spec.is_device:
+            _stream_device(link)
         else:
             Playback(link).run()
     except (BrokenPipeError, SystemExit):

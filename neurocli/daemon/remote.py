@@ -1,4 +1,4 @@
-"""The daemon's remote control for the player that runs in a session's driver."""
+"""The daemon's remote control for the player or the device in a session's driver."""
 
 import asyncio
 from typing import Any
@@ -16,9 +16,11 @@ class Remote:
     def __init__(self, driver: Child, spec: SourceSpec) -> None:
         self.player: dict[str, Any] | None = None
         self.warnings: list[str] = []
+        self.device: dict[str, Any] = {}
+        """What a device says of itself, such as its battery."""
         self.awaits_reader = spec.speed is None and not spec.paused
         """At full speed a file would be over before anyone could read it, so it begins paused."""
-        self._driver = driver
+        self.driver = driver
         self._source = spec.name
         self._sent = 0
         self._answers: dict[int, asyncio.Future[None]] = {}
@@ -33,16 +35,20 @@ class Remote:
             self.awaits_reader = False
         self._sent += 1
         self._answers[self._sent] = answer = asyncio.get_running_loop().create_future()
-        self._driver.stdin.write(encode({"type": "control", "id": self._sent, "action": action, **arguments}))
+        self.driver.stdin.write(encode({"type": "control", "id": self._sent, "action": action, **arguments}))
         return answer
 
-    def mark(self, value: float) -> None:
-        """Writes to a board's marker channel."""
-        if not self._driver.stdin.is_closing():
-            self._driver.stdin.write(encode({"type": "control", "action": "mark", "value": value}))
+    def take_device_note(self, note: Record) -> None:
+        self.warnings = note.get("warnings", self.warnings)
+        self.device |= {key: value for key, value in note.items() if key not in ("type", "warnings")}
+
+    def tell_device(self, action: str, **arguments: Any) -> None:
+        """A driver that is away, or stuck, misses it."""
+        if self.driver.is_listening:
+            self.driver.stdin.write(encode({"type": "control", "action": action, **arguments}))
 
     async def control(self, action: str, value: float | None, relative: bool) -> None:
-        if self.player is None or self._driver.exited.done():
+        if self.player is None or self.driver.exited.done():
             raise NeuroError(
                 "not-a-player",
                 f"{self._source} is not being played, so it cannot {action}",

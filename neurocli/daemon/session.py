@@ -13,8 +13,10 @@ from neurocli.daemon.child import Child
 from neurocli.daemon.clock import steady
 from neurocli.daemon.driver import RELEASE_SECONDS
 from neurocli.daemon.event_log import EventLog
+from neurocli.daemon.latest import STANDARD, Latest
 from neurocli.daemon.launch import Launch
 from neurocli.daemon.reader import Reader
+from neurocli.daemon.reconnection import Reconnection
 from neurocli.daemon.recorder import Recorder
 from neurocli.daemon.remote import Remote
 from neurocli.daemon.spawn import module_command
@@ -23,11 +25,10 @@ from neurocli.daemon.timing import Timing
 from neurocli.daemon.wire import END
 from neurocli.errors import NeuroError, NoSessionError
 from neurocli.records.codec import encode
-from neurocli.records.types import SAMPLE_TYPES, Record, is_number
+from neurocli.records.types import Record, is_number
 from neurocli.sources.spec import SourceSpec
 
 CONNECT_SECONDS = 60.0
-STANDARD = "standard"
 
 
 class Session:
@@ -45,9 +46,8 @@ class Session:
         self.state = "connecting"
         self.reason: str | None = None
         self.last_error: NeuroError | None = None
-        self.metrics: Record | None = None
-        self.quality: Record | None = None
-        self.metrics_at = self.quality_at = 0.0
+        self.latest = Latest()
+        self.reconnection = Reconnection(self)
         self.recorder: Recorder | None = None
         self.processors: dict[str, Processor] = {}
         self.publishers: set[str] = set()
@@ -65,21 +65,33 @@ class Session:
         self._closing: asyncio.Task[None] | None = None
 
     async def _open(self) -> None:
-        await self.driver.spawn(module_command("neurocli.daemon.driver"))
-        spec = replace(self.spec, paused=self.spec.paused or self.remote.awaits_reader)
-        self.driver.stdin.write(encode({"type": "spec", "spec": spec.to_json()}))
-        self.driver.exited.add_done_callback(lambda _: self._driver_exited())
-        await self._until(self._has_header, CONNECT_SECONDS if spec.kind == "board" else None)
-        if not self._has_header.is_set():
-            self.driver.kill()
+        if not await self._run_driver(self.driver):
             raise self._failure or NoSessionError(
                 "no-device",
-                f"{spec.name} did not connect",
+                f"{self.spec.name} did not connect",
                 "Check that it is on and in range, and try again.",
             )
         await self._start_processors()
         await self._until(self._has_samples, 3.0)
-        logging.info("%s: started %s as %s", self.name, spec.name, self.sid)
+        logging.info("%s: started %s as %s", self.name, self.spec.name, self.sid)
+
+    async def connect_driver(self) -> None:
+        """Puts a new driver in the place of one that has ended."""
+        await self._run_driver(Child(self.driver.name, self._from_driver))
+
+    async def _run_driver(self, driver: Child) -> bool:
+        """Whether it reached its source."""
+        self._driver_ready = asyncio.Event()
+        self._failure = None
+        await driver.spawn(module_command("neurocli.daemon.driver"))
+        self.driver = self.remote.driver = driver
+        spec = replace(self.spec, paused=self.spec.paused or self.remote.awaits_reader)
+        driver.stdin.write(encode({"type": "spec", "spec": spec.to_json()}))
+        driver.exited.add_done_callback(lambda _: self._driver_exited())
+        await self._until(self._driver_ready, CONNECT_SECONDS if spec.is_device else None)
+        if not self._driver_ready.is_set():
+            driver.kill()
+        return self._driver_ready.is_set()
 
     async def _until(self, event: asyncio.Event, timeout: float | None) -> None:
         waiting = asyncio.create_task(event.wait())
@@ -93,7 +105,7 @@ class Session:
 
     async def _start_processors(self) -> None:
         streams = self.bus.headers[None]["streams"]
-        if streams.get("eeg", {}).get("rate", 0) >= 16 or "ppg" in streams or "ecg" in streams:
+        if streams.get("eeg", {}).get("rate", 0) >= 16 or streams.keys() & {"ppg", "ecg", "motion"}:
             launch = Launch(module_command("neurocli.daemon.standard"))
             self.processors.setdefault(STANDARD, Processor(self, STANDARD, launch))
         for processor in list(self.processors.values()):
@@ -108,6 +120,8 @@ class Session:
             self._take_header(record)
         elif kind == "_player":
             self._take_player_note(record)
+        elif kind == "_device":
+            self.remote.take_device_note(record)
         elif kind == "error":
             self._failure = NeuroError.from_record(record)
         elif kind != "state" and self.state != "stopped":
@@ -117,9 +131,12 @@ class Session:
         header = {**record, "session": self.name, "sid": self.sid}
         if self.subject:
             header["subject"] = self.subject
+        self.latest.has_eeg = "eeg" in header["streams"]
         if self.connected:
-            self.timing.streams = header["streams"]
-            self.bus.set_header(header)
+            self._driver_ready.set()
+            if not self.spec.is_device or header != self.bus.headers[None]:
+                self.timing.change_streams(header["streams"])
+                self.bus.set_header(header)
             return
         try:
             self.events = EventLog(self.sid)
@@ -129,12 +146,13 @@ class Session:
             self.state = "stopped"
             return
         self.bus = Bus(header)
-        self.timing = Timing(header["streams"], self.spec.kind == "board")
+        self.timing = Timing(header["streams"], self.spec.is_device)
         self.bus.attach(self.events, steady())
         self._has_header.set()
+        self._driver_ready.set()
 
     def _take_signal(self, given: dict[str, Any]) -> None:
-        for record in self.timing.stamped(given) if given["type"] in SAMPLE_TYPES else (given,):
+        for record in self.timing.stamped(given):
             self._heard(record)
             self.post(record)
         if self.lossless() and any(listener.holds_source for listener in self.bus.listeners):
@@ -167,7 +185,7 @@ class Session:
         self.remote.take_note(note)
 
     def _driver_exited(self) -> None:
-        if self.closed:
+        if self.closed or (self.state == "stalled" and self.spec.is_device and not self._failure):
             return
         self._failure = self._failure or NoSessionError(
             "driver-died",
@@ -175,7 +193,10 @@ class Session:
             "Start the session again with neuro start.",
         )
         self.note_error(self._failure)
-        if self.connected:
+        if self.connected and self.spec.is_device:
+            if self.state != "stalled":
+                self._set_state("stalled", self._failure.message)
+        elif self.connected:
             self._wind_down(self._failure.message, self._failure)
 
     def _set_state(self, state: str, reason: str | None = None, t: float | None = None) -> None:
@@ -209,10 +230,16 @@ class Session:
         if record["type"] == "gesture" and record.get("gesture") == "clench" and not record.get("replayed"):
             self.on_alarm(self, "a clench", record.get("via") == STANDARD)
         self.bus.post(self._stamp(record), steady())
-        if record["type"] == "metrics" and record.get("via") in (None, STANDARD):
-            self.metrics, self.metrics_at = record, steady()
-        elif record["type"] == "quality" and record.get("via") in (None, STANDARD):
-            self.quality, self.quality_at = record, steady()
+        if record["type"] in ("metrics", "quality"):
+            self.latest.note(record)
+        elif (
+            record["type"] == "label"
+            and record.get("by") != "device"
+            and self.bus.headers[None].get("takes_labels")
+        ):
+            self.remote.tell_device(
+                "label", text=record.get("text"), time=record["t"] - self.now() + time.time()
+            )
         return record
 
     def lossless(self) -> bool:
@@ -248,7 +275,7 @@ class Session:
     def forget_readings(self, processor: Processor) -> None:
         if processor.name == STANDARD:
             self.on_alarm(self, "the standard pipeline ended", False)
-            self.metrics = self.quality = None
+            self.latest.forget_standard()
 
     def note_error(self, error: NeuroError) -> None:
         self.last_error = error
@@ -262,11 +289,13 @@ class Session:
             self.unread_since = steady()
         if not self.connected:
             return
-        if self.state != "stopped" and not self.driver.stdout.is_reading():
+        if self.state != "stopped" and self.lossless() and not self.driver.stdout.is_reading():
             self.timing.heard_at = steady()
             self.release_source()
         if self.state in ("connecting", "streaming") and self.timing.is_silent():
             self._set_state("stalled", "no samples for 2 s")
+        if self.spec.is_device:
+            self.reconnection.tick()
         standard = self.processors.get(STANDARD)
         self.bus.expire(
             steady(), self.state == "stalled", STANDARD if standard and standard.running else None
@@ -298,6 +327,7 @@ class Session:
         await asyncio.shield(self._closing)
 
     async def _close(self) -> None:
+        await self.reconnection.cancel()
         await self.driver.spawned.wait()
         self.driver.stdin.close()
         self.driver.stdout.resume_reading()

@@ -3,11 +3,8 @@
 import os
 from typing import Any
 
-from neurocli.daemon.clock import steady
 from neurocli.daemon.session import Session
 from neurocli.daemon.wire import absent_status
-
-_STALE_SECONDS = 15.0
 
 
 def session_status(session: Session) -> dict[str, Any]:
@@ -18,7 +15,6 @@ def session_status(session: Session) -> dict[str, Any]:
         return status
     header, timing, recorder = session.bus.headers[None], session.timing, session.recorder
     streaming = session.state == "streaming"
-    fresh_since = steady() - _STALE_SECONDS
     now = session.now()
     return status | {
         "reason": session.reason,
@@ -30,10 +26,14 @@ def session_status(session: Session) -> dict[str, Any]:
         "driver_pid": None if session.driver.exited.done() else session.driver.pid,
         "streams": header["streams"],
         "samples": timing.samples,
+        "lost_samples": timing.lost,
+        "reconnections": session.reconnection.attempts,
+        "battery": None,
+        **session.remote.device,
         "throughput_ratio": timing.throughput() if streaming else 0.0,
         "measured_rate": timing.measured_rate(),
-        "metrics": session.metrics if streaming and session.metrics_at > fresh_since else None,
-        "quality": session.quality if streaming and session.quality_at > fresh_since else None,
+        "metrics": session.latest.fresh_metrics() if streaming else None,
+        "quality": session.latest.fresh_quality() if streaming else None,
         "recording": recorder.describe() if recorder and not recorder.saved.is_set() else None,
         "player": session.remote.player,
         "readers": session.readers(),

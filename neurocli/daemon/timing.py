@@ -7,7 +7,7 @@ from typing import Any
 
 from neurocli.daemon.clock import HostClock, SampleClock, steady
 from neurocli.records.codec import slice_chunk
-from neurocli.records.types import EVENT_TYPES, Record, main_stream, make_gap, make_label
+from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES, Record, main_stream, make_gap, make_label
 
 STALL_SECONDS = 2.0
 _THROUGHPUT_SECONDS = 5.0
@@ -21,7 +21,7 @@ class Timing:
         self.streams = streams
         self.speed: float | None = 1.0
         self.first_t: float | None = None
-        self.samples = 0
+        self.samples = self.lost = 0
         self.heard_at = steady()
         self._host = HostClock() if is_device else None
         self._clocks: dict[str, SampleClock] = {}
@@ -45,17 +45,36 @@ class Timing:
             self._newest = t, 0
 
     def stamped(self, chunk: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        """A device's chunk with its `t`, after a gap if samples were lost."""
+        """A source's record on the data clock; for a device's chunk, after a gap if samples were lost."""
         if self._host is None:
             yield chunk
-            return
+        elif chunk["type"] in SAMPLE_TYPES:
+            yield from self._placed(chunk, self._host)
+        else:
+            timed = {**chunk, "t": chunk.get("t", time.time()) + self._host.now() - time.time()}
+            # With no samples to count, the gate tells a trigger's age by the count of records.
+            yield {**timed, "n": self.samples} if not self.streams and self.keeps_time(timed) else timed
+
+    def change_streams(self, streams: Record) -> None:
+        self.streams = streams
+        for kind, clock in self._clocks.items():
+            clock.rate = streams.get(kind, {}).get("rate", clock.rate)
+
+    def expect_new_driver(self) -> None:
+        for clock in self._clocks.values():
+            clock.rejoining = True
+
+    def _placed(self, chunk: dict[str, Any], host: HostClock) -> Iterator[dict[str, Any]]:
         kind, count = chunk["type"], len(chunk["data"][0])
         info = self.streams[kind]
         clock = self._clocks.get(kind) or self._clocks.setdefault(kind, SampleClock(info["rate"]))
         ended, marks = clock.next_t, chunk.pop("marks", ())
-        lost, pieces = clock.place(chunk["n"], count, self._host.from_wall(chunk["rx"]))
+        reason = "the device reconnected" if clock.rejoining else "samples were lost"
+        lost, pieces = clock.place(chunk["n"], count, host.from_wall(chunk.pop("stamp", chunk["rx"])))
+        if kind == main_stream(self.streams):
+            self.lost += round(lost * info["rate"])
         if lost:
-            yield {**make_gap(ended, kind, lost, "samples were lost")}
+            yield {**make_gap(ended, kind, lost, reason)}
         for piece in pieces:
             part = (
                 chunk if len(pieces) == 1 else slice_chunk({**chunk, "t": 0}, info, piece.first, piece.stop)
@@ -138,7 +157,7 @@ class Timing:
 
     def is_silent(self) -> bool:
         if not self.rate:
-            return False
+            return self._host is not None and steady() - self.heard_at > STALL_SECONDS
         return steady() - self.heard_at > max(STALL_SECONDS, 3 / (self.rate * (self.speed or 1)))
 
     def throughput(self) -> float | None:

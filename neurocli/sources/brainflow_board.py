@@ -11,6 +11,7 @@ from neurocli.records.samples import Array
 from neurocli.records.types import Chunk, Record, make_header, make_stream
 from neurocli.sources import boards, ports
 from neurocli.sources.board_buffer import BoardBuffer
+from neurocli.sources.live import LiveSource
 from neurocli.sources.polling import PollSchedule
 from neurocli.sources.spec import SourceSpec
 
@@ -20,7 +21,7 @@ _ROW_KINDS = {"eeg": "eeg_channels", "ecg": "ecg_channels", "aux": "emg_channels
 _OLDEST_STAMP = 5.0  # a stamp further than this from now is on some other clock
 
 
-class BrainFlowBoard:
+class BrainFlowBoard(LiveSource):
     """Chunks carry `n` and `rx`; the daemon's clock fit gives them their `t`."""
 
     def __init__(self, spec: SourceSpec) -> None:
@@ -58,9 +59,9 @@ class BrainFlowBoard:
             self._board.prepare_session()
             self._board.start_stream()
 
-    def mark(self, value: float) -> None:
+    def control(self, control: Record) -> None:
         with contextlib.suppress(self._shim.BrainFlowError):  # losing a marker must not end the session
-            self._board.insert_marker(float(value))
+            self._board.insert_marker(float(control["value"]))
 
     def close(self) -> None:
         with contextlib.suppress(self._shim.BrainFlowError):

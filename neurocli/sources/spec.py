@@ -14,13 +14,17 @@ _PATH_OPTIONS = ("file", "file_aux", "file_anc")
 class SourceSpec:
     """Complete in itself: paths are absolute, since the daemon has another working directory."""
 
-    kind: Literal["sim", "file", "board"]
+    kind: Literal["sim", "file", "board", "emotiv", "lsl"]
     name: str
     options: dict[str, str] = field(default_factory=dict)
     speed: float | None = 1.0
     """Data seconds for each real second; None is as fast as the readers take it."""
     loop: bool = False
     paused: bool = False
+
+    @property
+    def is_device(self) -> bool:
+        return self.kind not in ("sim", "file")
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -40,6 +44,7 @@ def parse_source(
     options = {key.replace("-", "_"): str(value) for key, value in (options or {}).items()}
     if text.partition(":")[0] == "sim":
         return SourceSpec("sim", text, options, speed, loop, paused)
+    service = text.partition(":")[0]
     if not boards or _names_a_file(text):
         return SourceSpec("file", str(checked_file(text)), options, speed, loop, paused)
     if speed != 1 or loop or paused:
@@ -48,6 +53,8 @@ def parse_source(
             f"{text!r} is not a file or the simulator, so --speed, --loop and --paused do not apply",
             "Leave them out, or check the file's path.",
         )
+    if service in ("emotiv", "lsl"):
+        return SourceSpec("lsl" if service == "lsl" else "emotiv", text, options)
     options |= {key: str(Path(options[key]).absolute()) for key in _PATH_OPTIONS if key in options}
     return SourceSpec("board", text, options)
 

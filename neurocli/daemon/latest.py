@@ -1,0 +1,43 @@
+"""The newest word on a session's signal, from its source and from its standard pipeline."""
+
+from typing import Any
+
+from neurocli.daemon.clock import steady
+from neurocli.records.types import Record
+
+STANDARD = "standard"
+_STALE_SECONDS = 15.0  # Emotiv's scores come every 10 s
+
+
+class Latest:
+    """With raw EEG, our own measurements come first; without it, the vendor's."""
+
+    def __init__(self) -> None:
+        self.has_eeg = False
+        self.quality: Record | None = None
+        self._quality_at = 0.0
+        self._metrics: dict[str | None, tuple[float, Record]] = {}
+
+    def note(self, record: Record) -> None:
+        """Takes a `metrics` or `quality` record."""
+        via = record.get("via")
+        if via not in (None, STANDARD):
+            return
+        if record["type"] == "metrics":
+            self._metrics[via] = steady(), record
+        elif via == STANDARD or not self.has_eeg:
+            self.quality, self._quality_at = record, steady()
+
+    def forget_standard(self) -> None:
+        self._metrics.pop(STANDARD, None)
+        self.quality = None
+
+    def fresh_quality(self) -> Record | None:
+        return self.quality if steady() - self._quality_at < _STALE_SECONDS else None
+
+    def fresh_metrics(self) -> dict[str, Any] | None:
+        fresh = {via: record for via, (at, record) in self._metrics.items() if steady() - at < _STALE_SECONDS}
+        own, vendors = fresh.get(STANDARD), fresh.get(None)
+        if own and vendors and self.has_eeg:
+            return {**own, "vendor_metrics": vendors}
+        return {**(own or {}), **(vendors or {})} or None
