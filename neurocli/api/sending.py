@@ -1,5 +1,7 @@
 """The `stim send` stage: hands each trigger to the daemon's gate, or to one of its own for the log."""
 
+import contextlib
+import socket
 import threading
 import time
 from collections import deque
@@ -87,6 +89,7 @@ class Sender(Stage):
 
     def finish(self) -> Iterable[Record]:
         self._wait_until(lambda: not self._unsettled)
+        self.close()
         if self._refused:
             last = Refusal(self._last_refusal["code"], self._last_refusal["reason"])
             counted = (
@@ -96,6 +99,12 @@ class Sender(Stage):
             )
             raise RefusedError("refused", f"{counted}: {last.message}", last.hint)
         return ()
+
+    def close(self) -> None:
+        """Lets go of the daemon, which cancels any pulse of this sender that is still waiting."""
+        if connection := self._connection:
+            with contextlib.suppress(OSError):
+                connection.socket.shutdown(socket.SHUT_RDWR)
 
     def _connect(self) -> client.Connection | None:
         if self._connection is None:
@@ -138,7 +147,11 @@ class Sender(Stage):
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:
         with self._settled:
-            self._settled.wait_for(condition)
+            if not self._settled.wait_for(condition, client.REPLY_SECONDS):
+                silence = NeuroError("daemon-silent", "the daemon did not answer", "It may be suspended.")
+                self._give_up(silence)
+                self.close()
+                raise silence
         if self._emit_failure:
             raise self._emit_failure
 
@@ -154,13 +167,13 @@ class Sender(Stage):
     def _give_up(self, error: NeuroError) -> None:
         with self._settled:
             for attempt in list(self._unsettled.values()):
-                self._settle(self._local_gate.refuse(attempt, error))
+                self._settle(self._local_gate.lose_track(attempt, error))
 
     def _settle(self, record: Record) -> None:
         with self._settled:
             try:
                 self._report(record)
-            except (OSError, NeuroError) as error:
+            except Exception as error:  # raised again on the main thread, which would otherwise wait
                 self._emit_failure = error
             self._unsettled.pop(record["id"], None)
             self._settled.notify_all()

@@ -14,9 +14,10 @@ from neurocli.stim.backends.opening import load_libraries
 from neurocli.stim.gate import Attempt
 from neurocli.stim.refusal import Refusal
 from neurocli.stim.targets import hardware_allowed, load_target
-from neurocli.stim.trains import Train
+from neurocli.stim.trains import LONGEST_SECONDS, Train
 
 _FIRST_PULSE_SECONDS = 0.01
+_OVERRUN_SECONDS = 0.25
 
 
 class StimRequests:
@@ -82,23 +83,28 @@ class StimRequests:
     def stim_train(self, peer: Peer, session: str, attempt: dict[str, Any], train: dict[str, Any]) -> Reply:
         """One `stim` record for each pulse, up to the first that is refused; then `end`."""
         plan, found = Train(**train), self._stim.session_named(session)
-        began = steady() + _FIRST_PULSE_SECONDS
+        due = began = steady() + _FIRST_PULSE_SECONDS
 
         def send(index: int) -> None:
-            due = began + index * plan.interval
             trigger = {"why": "train", "index": index, "rx": time.time() + due - steady()}
             made = _attempt({**attempt, "trigger": trigger, "direct": True, "sham": plan.is_sham(index)})
             if index == 0 and (refusal := self._objection(plan, made)):
                 settled(self._stim.gate.refuse(made, refusal))
+            elif due - began > LONGEST_SECONDS + _OVERRUN_SECONDS:
+                overrun = Refusal("over-ceiling", f"delays took the train past {LONGEST_SECONDS:g} s")
+                settled(self._stim.gate.refuse(made, overrun))
             else:
                 self._stim.send(made, found, peer, settled, due)
 
         def settled(record: Record) -> None:
+            nonlocal due
             peer.send(record)
             goes_on = (
                 (record["ok"] or record.get("sham")) and record["index"] + 1 < plan.count and not peer.gone
             )
             if goes_on:
+                sent = steady() - (time.time() - record["sent"] if record["sent"] else 0)
+                due = plan.next_due(due, sent, self._stim.gate.rest_until.get(record["target"], due))
                 send(record["index"] + 1)
             else:
                 peer.send({"type": "end"})

@@ -10,7 +10,7 @@ from typing import Any
 from neurocli.daemon.clock import steady
 from neurocli.daemon.registry import Registry
 from neurocli.daemon.session import Session
-from neurocli.errors import NeuroError
+from neurocli.errors import NeuroError, unexpected
 from neurocli.records.types import Record, is_number
 from neurocli.stim import rules
 from neurocli.stim.backends.base import Backend
@@ -30,6 +30,7 @@ Done = Callable[[Record], None]
 class _Pending:
     attempt: Attempt
     session: Session | None
+    board: Session | None
     owner: object
     done: Done
     timer: asyncio.TimerHandle
@@ -88,17 +89,24 @@ class Stimulation:
         except NeuroError as refusal:
             done(self._announced(self.gate.refuse(attempt, refusal), own))
             return
-        if due is None or due - steady() <= WAKE_EARLY_SECONDS:
+        # A train always goes by the loop, so that a disarm is heard between any two of its pulses.
+        if due is None or (due - steady() <= WAKE_EARLY_SECONDS and not attempt.direct):
             done(self._fire(attempt, own, due, session))
             return
         timer = asyncio.get_running_loop().call_later(
             due - steady() - WAKE_EARLY_SECONDS, self._wake, attempt.id, due
         )
-        self._pending[attempt.id] = _Pending(attempt, own, owner, done, timer)
+        self._pending[attempt.id] = _Pending(attempt, own, session, owner, done, timer)
 
     def _wake(self, attempt_id: str, due: float) -> None:
         pending = self._pending.pop(attempt_id)
-        pending.done(self._fire(pending.attempt, pending.session, due, pending.session))
+        try:
+            record = self._fire(pending.attempt, pending.session, due, pending.board)
+        except Exception as error:  # a timer has no caller to tell, and the sender would wait for ever
+            logging.exception("a pulse failed")
+            self.disarm(pending.attempt.target, "an internal error")
+            record = self.gate.lose_track(pending.attempt, unexpected(error))
+        pending.done(record)
 
     def _fire(
         self, attempt: Attempt, own: Session | None, due: float | None, board: Session | None
@@ -117,7 +125,7 @@ class Stimulation:
             board if attempt.pulse and attempt.pulse.target.backend == "brainflow_marker" else None
         )
         if record["sent"] and marked and marked.spec.kind == "board" and not marked.closed:
-            marked.remote.mark(record["params"].get("value") or 1)
+            marked.remote.tell_device("mark", value=record["params"].get("value") or 1)
         return self._announced(record, own)
 
     @staticmethod
@@ -198,7 +206,7 @@ class Stimulation:
 def signal_of(session: Session | None) -> rules.Signal | None:
     if session is None:
         return None
-    quality = session.quality or {}
+    quality = session.latest.quality or {}
     channels = {name: str(facts.get("state")) for name, facts in quality.get("channels", {}).items()}
     state = (
         "stopped"

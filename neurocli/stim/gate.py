@@ -63,19 +63,15 @@ class Gate:
         self.disarm(target.name, "armed afresh")
         today = daily_dose(target) if target.is_hardware else Dose()
         session, sid = (signal.session, signal.sid) if signal else (None, None)
-        self.ledger.write(
-            {
-                "type": "arm",
-                "target": target.name,
-                "ok": True,
-                "session": session,
-                "sid": sid,
-                "duration": seconds,
-                **left,
-            }
-        )
+        backend = self._backend_for(target) if target.is_hardware else Backend()
+        terms = {"session": session, "sid": sid, "duration": seconds, **left}
+        try:
+            self.ledger.write({"type": "arm", "target": target.name, "ok": True, **terms})
+        except Refusal:
+            backend.close()
+            raise
         if target.is_hardware:
-            self._hardware[target.name] = self._backend_for(target)
+            self._hardware[target.name] = backend
         still_resting = self._clock() + today.rest_until - time.time()
         self.rest_until[target.name] = max(self.rest_until.get(target.name, -math.inf), still_resting)
         arm = Arm(
@@ -133,7 +129,7 @@ class Gate:
                         "port": pulse.target.options.get("port"),
                     }
                 )
-            self._wait_for(moment, attempt, due)
+            self._wait_for(moment, attempt, pulse, due)
         except NeuroError as refusal:
             return self.refuse(attempt, refusal)
         if attempt.sham:
@@ -144,31 +140,38 @@ class Gate:
     def refuse(self, attempt: Attempt, refusal: NeuroError) -> dict[str, Any]:
         return self._conclude(attempt, ok=False, reason=refusal.message, code=refusal.code)
 
+    def lose_track(self, attempt: Attempt, cause: NeuroError) -> dict[str, Any]:
+        """For an attempt that nobody can now say was not sent."""
+        return self._conclude(
+            attempt, ok=None, reason=f"{cause.message}; it may have gone out", code=cause.code
+        )
+
     def _check(self, attempt: Attempt, pulse: Pulse, signal: Signal | None, due: float | None) -> float:
         """When to send."""
         name, now = pulse.target.name, self._clock()
-        rest_until = self.rest_until.get(name, -math.inf)
         moment = now if due is None else max(now, due)
-        if due is not None and rest_until <= due + rules.MOST_LATE_SECONDS / 2:
-            moment = max(moment, rest_until)  # a train right at the ceiling may slip a little, never hurry
         if pulse.target.is_hardware:
             self._check_enabled()
             if attempt.arm is None or self.arms.get(name) is not attempt.arm:
                 raise Refusal("not-armed", f"{name} was disarmed: {self.why_disarmed.get(name)}")
             rules.check_armed(attempt.arm, pulse, signal, moment)
+        if attempt.arm:
+            rules.check_dose(attempt.arm, pulse)
         if due is not None:
-            rules.check_schedule(due - moment)
-        rules.check_rest(rest_until, moment)
+            rules.check_schedule(due - moment, _most_late(attempt, pulse))
+        rules.check_rest(self.rest_until.get(name, -math.inf), moment)
         return moment
 
-    def _wait_for(self, moment: float, attempt: Attempt, due: float | None) -> None:
+    def _wait_for(self, moment: float, attempt: Attempt, pulse: Pulse, due: float | None) -> None:
         while (now := self._clock()) < moment:
             pass
         # A slow disk, or a suspend, may have come between the checks and now.
         if due is not None:
-            rules.check_schedule(due - now)
-        if attempt.pulse and attempt.pulse.target.is_hardware and now - moment > attempt.pulse.target.max_age:
-            raise Refusal("stale", f"the pulse was held up for {(now - moment) * 1000:.0f} ms")
+            rules.check_schedule(due - now, _most_late(attempt, pulse))
+        if attempt.arm and pulse.target.is_hardware:
+            rules.check_unexpired(attempt.arm, pulse, now)
+            if now - moment > pulse.target.max_age:
+                raise Refusal("stale", f"the pulse was held up for {(now - moment) * 1000:.0f} ms")
 
     def _send(self, attempt: Attempt, pulse: Pulse, backend: Backend) -> dict[str, Any]:
         if arm := attempt.arm:
@@ -203,10 +206,16 @@ class Gate:
             raise Refusal("not-enabled", "hardware stimulation is not enabled")
 
 
+def _most_late(attempt: Attempt, pulse: Pulse) -> float:
+    """A trigger's `at` is worthless once missed. A train is locked to nothing, so it outlives a hiccup."""
+    return pulse.target.max_age if attempt.direct else rules.MOST_LATE_SECONDS
+
+
 def _described(attempt: Attempt) -> dict[str, Any]:
     trigger = attempt.trigger
     params = attempt.pulse.params if attempt.pulse else attempt.params
-    extra = {key: trigger[key] for key in ("why", "at", "index") if key in trigger}
+    copied = ("why", "index") if attempt.direct else ("why", "at")
+    extra = {key: trigger[key] for key in copied if key in trigger}
     return {
         "type": "stim",
         **stamp_of(trigger),

@@ -7,7 +7,6 @@ import contextlib
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -88,16 +87,17 @@ def _lines(since: float) -> Iterator[dict[str, Any]]:
 
 def read_log(since: float = 0.0) -> Iterator[Record]:
     """Attempts, arms and disarms, oldest first. An attempt that has no outcome has `ok` null."""
-    unsettled: deque[Record] = deque()
-    for record in _lines(since):
+    unsettled: set[str] = set()
+    for record in _lines(since):  # other processes' lines may lie between an attempt and its outcome
         if record["type"] == "stim_attempt":
-            unsettled.append(record)
-            continue
-        others = [attempt for attempt in unsettled if attempt["id"] != record.get("id")]
-        unsettled.clear()
-        yield from map(_outcome_unknown, others)
-        yield record
-    yield from map(_outcome_unknown, unsettled)
+            unsettled.add(record["id"])
+        elif record["type"] == "stim":
+            unsettled.discard(record["id"])
+    for record in _lines(since):
+        if record["type"] != "stim_attempt":
+            yield record
+        elif record["id"] in unsettled:
+            yield _outcome_unknown(record)
 
 
 def _outcome_unknown(attempt: Record) -> Record:

@@ -48,6 +48,8 @@ def arm_budget(target: Target, seconds: float, asked: Mapping[str, float]) -> di
         raise Refusal("over-ceiling", f"an arm lasts more than 0 and at most {LONGEST_ARM_SECONDS:g} s")
     most = {name: target.ceilings.get(name, math.inf) for name in ("pulses", "charge")}
     for name, amount in asked.items():
+        if name not in most:
+            raise Refusal("bad-parameter", f"an arm has a budget of pulses and of charge, not of {name}")
         if not (math.isfinite(amount) and 0 < amount <= most[name]):
             raise Refusal("over-ceiling", f"the budget of {name} must be above 0 and at most {most[name]:g}")
     return most | dict(asked)
@@ -88,26 +90,29 @@ def check_trigger(arm: Arm, trigger: Record, age: float | None) -> None:
         )
 
 
-def check_schedule(ahead: float) -> None:
+def check_schedule(ahead: float, most_late: float = MOST_LATE_SECONDS) -> None:
     if ahead > MOST_AHEAD_SECONDS:
         raise Refusal("too-early", f"its time is {ahead:.2f} s ahead; the limit is {MOST_AHEAD_SECONDS:g} s")
-    if not ahead >= -MOST_LATE_SECONDS:
+    if not ahead >= -most_late:
         raise Refusal(
             "too-late",
-            f"it would be {-ahead * 1000:.1f} ms late; the limit is {MOST_LATE_SECONDS * 1000:g} ms",
+            f"it would be {-ahead * 1000:.1f} ms late; the limit is {most_late * 1000:g} ms",
         )
 
 
-def check_armed(arm: Arm, pulse: Pulse, signal: Signal | None, now: float) -> None:
+def check_unexpired(arm: Arm, pulse: Pulse, now: float) -> None:
     if now >= arm.expires:
         raise Refusal("expired", "the arm has expired")
     if now + pulse.seconds > arm.expires:
         raise Refusal("expired", "the pulse would outlast the arm")
+
+
+def check_armed(arm: Arm, pulse: Pulse, signal: Signal | None, now: float) -> None:
+    check_unexpired(arm, pulse, now)
     signal = check_session(signal, arm.allow_replay)
     if signal.sid != arm.sid:
         raise Refusal("other-stream", "the session is not the one that was armed")
     check_quality(arm.target, signal)
-    check_dose(arm, pulse)
 
 
 def check_dose(arm: Arm, pulse: Pulse) -> None:

@@ -22,6 +22,12 @@ def fields(template: object) -> list[str]:
     for literal, name, spec, conversion in Formatter().parse(template):
         if after_field and not re.match(r"[^0-9.]", literal):
             raise ValueError("a digit, a point or another field right after a field would change its number")
+        if (
+            name not in (None, "label")
+            and re.search(r"[0-9]\.?\Z", literal)
+            and not (spec or "").startswith("0")
+        ):
+            raise ValueError(f"a digit right before {{{name}}} would change its number")
         after_field = name is not None
         if name is None:
             continue

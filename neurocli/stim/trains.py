@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from neurocli.stim.pulses import Pulse
 from neurocli.stim.refusal import Refusal
-from neurocli.stim.rules import Arm
+from neurocli.stim.rules import MOST_LATE_SECONDS, Arm
 
 MOST_PULSES, LONGEST_SECONDS, SHORTEST_INTERVAL = 1000, 60.0, 0.005
 
@@ -24,6 +24,10 @@ class Train:
 
     def is_sham(self, index: int) -> bool:
         return is_sham(self.sham, self.seed, index)
+
+    def next_due(self, due: float, sent: float, rest_until: float) -> float:
+        """After a pulse that was held up, the rest move back with it: catching up would raise the rate."""
+        return max((due if sent - due <= MOST_LATE_SECONDS else sent) + self.interval, rest_until)
 
     def check(self, pulse: Pulse, arm: Arm | None, now: float) -> None:
         """Refuses a train that could not be finished. Each pulse still passes the gate by itself."""
