@@ -15,6 +15,9 @@ __version__ = "0.1.0"
 
 _PUBLIC = {
     "NeuroError": "errors",
+    "Option": "stages.plugins",
+    "Plugin": "stages.plugins",
+    "Window": "stages.plugins",
     "as_array": "records.samples",
     "label": "api.events",
     "publish": "api.events",

@@ -178,7 +178,7 @@ def _store(eyes_open: Block, closed: Block, subject: str | None, session: str | 
         "source": header.get("source"),
         "simulated": bool(header.get("simulated")),
         "montage": eyes_open.channels,
-        **alpha_response(eyes_open, closed),
+        **alpha_response(eyes_open, closed, baseline.reset_command(baseline.baseline_path(header, subject))),
     }
     path = baseline.save_baseline(header, subject, make_baseline(eyes_open), findings)
     _refresh_standard_pipeline(session, path.parent)

@@ -12,6 +12,8 @@ BLINK, MUSCLE = "blink", "muscle"
 
 SLICE_SECONDS = 0.25
 FAST_HZ = (28, 32, 36, 40, 44)  # above alpha's harmonic, below mains
+NO_LOSS = (1.0,) * len(FAST_HZ)
+MOST_LOSS = 30.0  # undoing more would amplify the leakage from slower rhythms
 THETA_HZ = 5
 MAINS_HZ = (50, 60)
 # Densities are in µV²/Hz.
@@ -35,18 +37,31 @@ AWAKE_NOISE_GAIN = 30.0
 FLUTTER_FAST_DENSITY, FLUTTER_THETA_DENSITY = 1.0, 200.0
 
 
-def find_artifacts(x: Array, rate: float, names: tuple[str, ...]) -> dict[int, str]:
-    """The spoiled rows of `x` (channels × samples, µV, all finite), each with `blink` or `muscle`."""
+def find_artifacts(
+    x: Array, rate: float, names: tuple[str, ...], losses: tuple[float, ...] = NO_LOSS
+) -> dict[int, str]:
+    """The spoiled rows of `x` (channels × samples, µV, all finite), each with `blink` or `muscle`.
+
+    `losses` is how many times a filter has weakened the power at each of `FAST_HZ`.
+    """
     if x.shape[1] < 8 or not len(x):
         return {}
-    fast, theta = densities(x, rate)
+    fast, theta = densities(x, rate, losses)
     blinks = dict.fromkeys(_blinks(x, rate, names, fast, theta), BLINK)
     return blinks | dict.fromkeys(_muscle(fast, theta, x.shape[1] / rate), MUSCLE)
 
 
-def densities(x: Array, rate: float) -> tuple[Array, Array]:
+def butterworth_losses(low: float, high: float, order: int, rate: float) -> Array:
+    """How many times a digital band-pass (or, from 0 Hz, low-pass) weakens the power at each of `FAST_HZ`."""
+    lower, upper, *fast = np.tan(np.pi * np.minimum(np.array([low, high, *FAST_HZ]) / rate, 0.4999))
+    beyond = np.abs(np.square(fast) - lower * upper) / np.multiply(fast, max(upper - lower, 1e-12))
+    losses: Array = 1 + np.minimum(beyond, MOST_LOSS) ** (2 * order)
+    return losses
+
+
+def densities(x: Array, rate: float, losses: tuple[float, ...] = NO_LOSS) -> tuple[Array, Array]:
     """Power density of fast activity and of theta, in each half-overlapping slice: (channels, slices)."""
-    index, waves, bands = _slicing(x.shape[1], rate)
+    index, waves, bands = _slicing(x.shape[1], rate, losses)
     parts = x.take(index, axis=1).reshape(-1, len(waves)) @ waves
     parts *= parts
     fast, theta = (bands @ parts.T).reshape(2, len(x), -1)
@@ -54,12 +69,14 @@ def densities(x: Array, rate: float) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=16)
-def _slicing(length: int, rate: float) -> tuple[Array, Array, Array]:
+def _slicing(length: int, rate: float, losses: tuple[float, ...]) -> tuple[Array, Array, Array]:
     """The slices' samples; tapered waves that are blind to offset, drift and mains; their sums by band."""
     size = min(length, max(4, round(SLICE_SECONDS * rate)))
     starts = np.linspace(0, length - size, 1 + round(2 * (length - size) / size)).round().astype(int)
     t = (np.arange(size) - (size - 1) / 2) / rate
-    fast_hz = [hz for hz in FAST_HZ if hz < rate / 2]
+    fast_hz = {
+        hz: loss for hz, loss in zip(FAST_HZ, losses, strict=True) if hz < rate / 2 and loss <= MOST_LOSS
+    }
     waves = _waves([THETA_HZ, *fast_hz], t) * np.cos(np.pi * t * rate / size)[:, None] ** 2
     hum = _waves([hz for hz in MAINS_HZ if hz <= rate / 2], t)
     unwanted = np.column_stack([np.ones(size), t, hum])
@@ -67,7 +84,8 @@ def _slicing(length: int, rate: float) -> tuple[Array, Array, Array]:
     is_theta = np.arange(waves.shape[1]) < 2
     bands = np.stack([~is_theta, is_theta])
     gains = np.maximum(bands @ (waves**2).sum(0), 1e-12) * rate / 2
-    return (starts[:, None] + np.arange(size)).ravel(), waves, bands / gains[:, None]
+    restored = np.repeat([1.0, *fast_hz.values()], 2)
+    return (starts[:, None] + np.arange(size)).ravel(), waves, bands * restored / gains[:, None]
 
 
 def _waves(frequencies: list[int], t: Array) -> Array:

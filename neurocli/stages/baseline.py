@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -72,6 +73,12 @@ def describe(path: Path) -> Record:
     return {"type": "baseline", "subject": subject_of(path.parent), **found, "path": str(path)}
 
 
+def reset_command(path: Path) -> str:
+    """Names the subject, since a bare --reset would remove someone else's baselines."""
+    subject = subject_of(path.parent)
+    return "neuro calibrate --reset" + (f" --subject {shlex.quote(subject)}" if subject else "")
+
+
 def _read(path: Path) -> Record | None:
     try:
         stored = decode(path.read_bytes())
@@ -91,7 +98,7 @@ def _read(path: Path) -> Record | None:
         raise NeuroError(
             "bad-baseline",
             f"cannot use the baseline {path}: {error}",
-            "Run neuro calibrate again, or remove it with: neuro calibrate --reset",
+            f"Run neuro calibrate again, or remove it with: {reset_command(path)}",
         ) from error
 
 

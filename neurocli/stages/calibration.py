@@ -112,7 +112,8 @@ def _stats(windows: Iterable[Values]) -> Stats:
     return stats
 
 
-def alpha_response(eyes_open: Block, closed: Block) -> dict[str, Any]:
+def alpha_response(eyes_open: Block, closed: Block, reset: str) -> dict[str, Any]:
+    """`reset` is the command that would remove this baseline."""
     names = [name for name in eyes_open.usable if name in closed.usable]
     if not names:
         raise NeuroError(
@@ -128,7 +129,7 @@ def alpha_response(eyes_open: Block, closed: Block) -> dict[str, Any]:
         "alpha_channels": names,
         "trusted": ratio >= TRUSTED_RATIO,
         "clean_seconds": seconds,
-        "warnings": list(_doubts(ratio, min(seconds.values()))),
+        "warnings": list(_doubts(ratio, min(seconds.values()), reset)),
     }
 
 
@@ -142,14 +143,14 @@ def _middle_mean(values: list[float]) -> float | None:
     return round(fmean(sorted(values)[quarter : len(values) - quarter]), 1) if values else None
 
 
-def _doubts(ratio: float, clean_seconds: float) -> Iterator[str]:
+def _doubts(ratio: float, clean_seconds: float, reset: str) -> Iterator[str]:
     if ratio < TRUSTED_RATIO:
         swapped = ratio <= 1 / TRUSTED_RATIO
         yield (
             f"the alpha response is too weak to trust: {ratio:.2f} × with eyes closed, where {TRUSTED_RATIO:g} ×"
             " is needed. "
             + ("Are the blocks swapped?" if swapped else "Check the rear electrodes.")
-            + " Calibrate again, or remove the baseline with: neuro calibrate --reset"
+            + f" Calibrate again, or remove the baseline with: {reset}"
         )
     if clean_seconds < _AMPLE_SECONDS:
         yield f"a block has only {clean_seconds:g} s of clean signal, so the baseline is rough"

@@ -46,18 +46,25 @@ def rows_of(wanted: Sequence[str] | None, channels: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(rows[name if name in rows else name.lower()] for name in wanted))
 
 
-def above_nyquist(hz: float, rate: float) -> UsageError:
+def above_nyquist(hz: float, rate: float, what: str = "") -> UsageError:
     return UsageError(
         "bad-band",
-        f"{hz:g} Hz is out of reach: at {rate:g} samples a second, the Nyquist frequency is {rate / 2:g} Hz",
+        f"{what}{hz:g} Hz is out of reach: at {rate:g} samples a second,"
+        f" the Nyquist frequency is {rate / 2:g} Hz",
         f"Use frequencies above 0 and below {rate / 2:g} Hz.",
     )
 
 
-def check_window(window: float, hop: float) -> None:
-    if not MIN_WINDOW <= window <= MAX_WINDOW or hop <= 0:
+def window_too_short(window: float, key: str, enough: float) -> UsageError:
+    return UsageError(
+        "bad-window", f"a window of {window:g} s is too short for {key}", f"Use --window {enough:g} or more."
+    )
+
+
+def check_window(window: float, hop: float, shortest: float = MIN_WINDOW) -> None:
+    if not shortest <= window <= MAX_WINDOW or hop <= 0:
         raise UsageError(
             "bad-window",
             f"cannot work with a window of {window:g} s and a hop of {hop:g} s",
-            f"Use a window of {MIN_WINDOW:g} to {MAX_WINDOW:g} s and a hop above 0.",
+            f"Use a window of {shortest:g} to {MAX_WINDOW:g} s and a hop above 0.",
         )

@@ -89,7 +89,13 @@ def summary_page(record: Record) -> RenderableType:
         title,
         fact_table(list(bar_rows(record))),
         Columns(cells, equal=True, column_first=True, padding=(0, 3)),
+        *_reasons(record["missing"]),
     )
+
+
+def _reasons(missing: dict[str, str]) -> Iterator[Text]:
+    for why in dict.fromkeys(missing.values()):
+        yield plain(f"– {', '.join(key for key in missing if missing[key] == why)}: {why}", "dim")
 
 
 def metric_table(metrics: Iterable[Record]) -> RenderableType:

@@ -35,6 +35,9 @@ def filter(
     decimate: Annotated[
         int | None, typer.Option(metavar="N", help="Divide the rate by N, without aliasing.")
     ] = None,
+    pass_all: Annotated[
+        bool, typer.Option("--pass", help="Changes nothing: all but the unfiltered EEG is passed on anyway.")
+    ] = False,
     packed: opt.Packed = False,
     session: opt.Session = None,
     json: opt.Json = False,

@@ -1,18 +1,23 @@
 """Measures each window of one stream, keeping slow metrics out of a quick loop's way."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from neurocli.dsp.artifacts import find_artifacts
+from neurocli.dsp.artifacts import NO_LOSS, find_artifacts
 from neurocli.dsp.faults import amplitude_warning, channel_faults
 from neurocli.formats.options import MICROVOLTS_IN, voltage_unit
 from neurocli.records.notices import warn
 from neurocli.records.types import Record
 from neurocli.stages.baseline import Baseline
+from neurocli.stages.choices import above_nyquist, window_too_short
 from neurocli.stages.metrics.frame import BodySource, Frame, Layout
 from neurocli.stages.metrics.metric import Metric
 from neurocli.stages.metrics.readings import ARTIFACT, Batch, Readings
 from neurocli.stages.windows import Window
+
+_ABOVE_NYQUIST = "the band lies above the Nyquist frequency"
+_TOO_NARROW = "the band is too narrow for this window"
 
 
 class Meter:
@@ -30,7 +35,9 @@ class Meter:
         period: int,
         body: BodySource,
         baseline: Baseline | None,
+        losses: tuple[float, ...] = NO_LOSS,
     ) -> None:
+        self._losses = losses
         self._eeg, self._window, self._period, self._body = eeg, window, period, body
         rate = eeg["rate"] if eeg else 1.0
         self._layout = Layout(eeg["channels"] if eeg else [], rate, max(1, round(window * rate)))
@@ -55,8 +62,17 @@ class Meter:
         if self._window < metric.min_window:
             return f"it needs a window of {metric.min_window:g} s"
         if metric.band and (bins := self._layout.bins(*metric.band)).start == bins.stop:
-            return "the band lies above the Nyquist frequency, or is too narrow for this window"
+            return _ABOVE_NYQUIST if metric.band[0] >= self._layout.rate / 2 else _TOO_NARROW
         return None
+
+    def require(self, metric: Metric) -> None:
+        """Refuses a metric whose band this stream's spectrum can never show."""
+        why = self._never.get(metric.key)
+        if metric.band and why == _ABOVE_NYQUIST:
+            raise above_nyquist(metric.band[0], self._layout.rate, f"{metric.key} from ")
+        if metric.band and why == _TOO_NARROW:
+            enough = 2.0 ** math.ceil(-math.log2(metric.band[1] - metric.band[0]))
+            raise window_too_short(self._window, metric.key, enough)
 
     def reset(self) -> None:
         self._kept: list[Readings] = []
@@ -116,7 +132,7 @@ class Meter:
             faults |= {name: str(why) for name, why in window.bad.items() if name in names}
             x = x[[name not in faults for name in names]]
             names = [name for name in names if name not in faults]
-        found = find_artifacts(x, self._layout.rate, tuple(names)) if names else {}
+        found = find_artifacts(x, self._layout.rate, tuple(names), self._losses) if names else {}
         artifacts = {names[row]: kind for row, kind in found.items()}
         return Frame(self._layout, window.stamp["t"], x, faults, artifacts, self._body)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from neurocli.dsp.montage import REGIONS
 from neurocli.errors import UsageError, suggest
 from neurocli.records.types import Record
+from neurocli.stages.choices import window_too_short
 from neurocli.stages.metrics import body, complexity, relations, research, scores, spectral
 from neurocli.stages.metrics.metric import Metric
 
@@ -31,11 +32,7 @@ def choose(only: Sequence[str] | None, with_research: bool, window: float) -> li
                 "research-only", f"{metric.key} is a research index, and no diagnosis", "Add --research."
             )
         if window < metric.min_window:
-            raise UsageError(
-                "bad-window",
-                f"a window of {window:g} s is too short for {metric.key}",
-                f"Use --window {metric.min_window:g} or more.",
-            )
+            raise window_too_short(window, metric.key, metric.min_window)
     return list(chosen.values())
 
 
@@ -45,8 +42,9 @@ def _named(name: str) -> list[Metric]:
     if name in _SHORTHANDS:
         return _SHORTHANDS[name]
     choices = [*(key for key, metric in BY_KEY.items() if not metric.research), *_SHORTHANDS]
+    meant = next((key for key in choices if name.lower() in key.split("_")), name)
     raise UsageError(
-        "unknown-metric", f"there is no metric {name!r}", suggest(name, choices, "Metrics and groups")
+        "unknown-metric", f"there is no metric {name!r}", suggest(meant, choices, "Metrics and groups")
     )
 
 

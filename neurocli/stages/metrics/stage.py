@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 
-from neurocli.errors import NeuroError, UsageError
+from neurocli.dsp.artifacts import NO_LOSS
+from neurocli.errors import NeuroError
 from neurocli.records.codec import sample_count
 from neurocli.records.notices import warn
 from neurocli.records.types import Record, stamp_of
 from neurocli.stages.base import Stage
 from neurocli.stages.baseline import load_baseline
 from neurocli.stages.blanking import Blanker
+from neurocli.stages.choices import check_window
+from neurocli.stages.lowpassed import muscle_losses
 from neurocli.stages.metrics import registry, research
 from neurocli.stages.metrics.body import Body
 from neurocli.stages.metrics.meter import Meter
+from neurocli.stages.metrics.vendor import VendorMetrics
 from neurocli.stages.windows import Windower
 
-MIN_WINDOW, MAX_WINDOW = 0.25, 600.0
+MIN_WINDOW = 0.25
 MIN_RATE = 16
 SLOW_SECONDS = 1.0
 
@@ -32,19 +36,15 @@ class Metrics(Stage):
         use_baseline: bool = True,
         without: Sequence[str] = (),
     ) -> None:
-        if not MIN_WINDOW <= window <= MAX_WINDOW or hop <= 0:
-            raise UsageError(
-                "bad-window",
-                f"cannot measure with a window of {window:g} s and a hop of {hop:g} s",
-                f"Use a window of {MIN_WINDOW:g} to {MAX_WINDOW:g} s and a hop above 0.",
-            )
+        check_window(window, hop, MIN_WINDOW)
         self._window, self._hop, self._subject, self._use_baseline = window, hop, subject, use_baseline
-        self._asked = only is not None
+        self._asked, self._named = only is not None, only or ()
         self._metrics = [m for m in registry.choose(only, with_research, window) if m.key not in without]
         self._clock: str | None = None
         self._waiting: Record | None = None
         self._streams: Record = {}
         self._passes_metrics = True
+        self._vendor = VendorMetrics(None)
         self._produced = False
 
     def start(self, header: Record) -> Record:
@@ -53,6 +53,7 @@ class Metrics(Stage):
         self._streams, self._waiting = streams, None
         self._clock = "eeg" if eeg else Body.clock_stream(streams)
         self._passes_metrics = eeg is None
+        self._vendor = VendorMetrics([m.key for m in self._metrics] if self._asked else None)
         present = {*streams} - {"eeg"} | ({"eeg"} if eeg else set())
         metrics = [m for m in self._metrics if self._asked or present.intersection(m.streams)]
         if self._clock is None:
@@ -65,7 +66,11 @@ class Metrics(Stage):
         self._body = Body(streams, self._clock, [metric.key for metric in metrics])
         baseline = load_baseline(header, self._subject) if self._use_baseline and eeg else None
         period = 1 if self._asked else max(1, round(SLOW_SECONDS * info["rate"] / hop))
-        self._meter = Meter(metrics, eeg, self._window, period, self._body, baseline)
+        losses = muscle_losses(header) if eeg else NO_LOSS
+        self._meter = Meter(metrics, eeg, self._window, period, self._body, baseline, losses)
+        for metric in metrics:
+            if metric.key in self._named:
+                self._meter.require(metric)
         described = {"window": self._window, "hop": self._hop, "keys": [metric.key for metric in metrics]}
         described |= {"baseline": baseline.created if baseline else None}
         if any(metric.research for metric in metrics):
@@ -78,9 +83,9 @@ class Metrics(Stage):
 
     def feed(self, record: Record) -> Iterator[Record]:
         kind = record["type"]
-        if kind == "metrics" and self._passes_metrics:
+        if kind == "metrics" and self._passes_metrics and (brought := self._vendor.narrowed(record)):
             self._produced = True
-            yield record
+            yield brought
         if self._clock is None:
             return
         if kind == "stim" and self._clock == "eeg":
@@ -131,7 +136,8 @@ class Metrics(Stage):
         self._waiting, idle = None, True
         for window in map(self._blanker.clean, self._windower.feed(chunk)):
             self._produced, idle = True, False
-            yield self._meter.measure(window)
+            if record := self._vendor.beside(self._meter.measure(window)):
+                yield record
         # Slow work waits for a chunk that completes no window, if there are such.
         if idle or self._hop_samples <= sample_count(
             chunk["data"], len(self._streams[chunk["type"]]["channels"])

@@ -1,0 +1,25 @@
+"""A low-pass hides muscle but leaves its beta in the scores, so the check for muscle allows for it."""
+
+import numpy as np
+
+from neurocli.dsp.artifacts import MOST_LOSS, NO_LOSS, butterworth_losses
+from neurocli.records.notices import warn
+from neurocli.records.types import Record, is_number
+
+
+def muscle_losses(header: Record) -> tuple[float, ...]:
+    """What the filters in the header have done to the frequencies at which muscle is sought."""
+    losses, rate, used = np.array(NO_LOSS), header["streams"]["eeg"]["rate"], header.get("filter")
+    while isinstance(used, dict):
+        edge, order, factor = used.get("lowpass"), used.get("order"), used.get("decimate")
+        rate *= factor if is_number(factor) else 1
+        if is_number(edge) and is_number(order) and 0 < edge < rate / 2:
+            losses *= butterworth_losses(
+                low if is_number(low := used.get("highpass")) else 0, edge, int(order), rate
+            )
+        used = used.get("previous")
+    # Judged on only one or two frequencies, chance peaks pass for bursts.
+    if np.median(losses) > MOST_LOSS:
+        warn("the low-pass leaves too little above 28 Hz to find muscle, so a clench may go unmarked")
+        return NO_LOSS
+    return tuple(losses.tolist())
