@@ -109,9 +109,9 @@ class Machine(RuleBasedStateMachine):
         self.arm(60, 9)
         self.send({}, 0.13)
 
-    @rule()
-    def spend_a_whole_arm(self):
-        self.arm(60, 9)
+    @rule(pulses=st.sampled_from([1, 9]))
+    def spend_a_whole_arm(self, pulses):
+        self.arm(60, pulses)
         self.send_soundly(0.61, 3)
 
     @rule(delay=st.sampled_from([0.1, 0.2]))
