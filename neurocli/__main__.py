@@ -1,3 +1,3 @@
-from neurocli.cli.main import main
+from neurocli.cli.entry import main
 
 main()

@@ -6,10 +6,33 @@ from neurocli.errors import NeuroError
 from neurocli.records.notices import warn
 from neurocli.records.types import Record
 from neurocli.sources import boards
+from neurocli.sources.plugged import plugged_ports
 from neurocli.sources.sim import SimRecording
 
+_LSL_SECONDS = 1.5
 
-def devices() -> Iterator[Record]:
+
+def devices(with_lsl: bool = False) -> Iterator[Record]:
+    """Every kind of source; then what is here now, with `plugged` and a name to start it by."""
+    yield from _kinds()
+    for port in plugged_ports():
+        name = f"{port.likely_board or 'BOARD'}:{port.path}"
+        yield {
+            **_device(name, "serial", None, None, [], None),
+            "plugged": True,
+            "description": port.description,
+        }
+    if with_lsl:
+        from neurocli.sources.lsl import visible_streams
+
+        for stream in visible_streams(_LSL_SECONDS):
+            found = _device(f"lsl:{stream['name']}", "lsl", None, stream["rate"], [], None)
+            yield {**found, "plugged": True, "description": f"{stream['type']} from {stream['host']}"}
+
+
+def _kinds() -> Iterator[Record]:
+    yield _device("emotiv", "cortex", None, None, [], None)
+    yield _device("lsl", "lsl", None, None, [], "name")
     for name in ("sim", "sim:epoc", "sim:64x1000"):
         eeg = SimRecording(name, {}).header["streams"]["eeg"]
         yield _device(name, "sim", None, eeg["rate"], eeg["channels"], None)

@@ -9,7 +9,7 @@ from neurocli import config
 from neurocli.api.sessions import connect_to
 from neurocli.daemon import client
 from neurocli.daemon.wire import END
-from neurocli.errors import NeuroError, NoSessionError, no_session
+from neurocli.errors import NeuroError, NoSessionError, UsageError, no_session, printable
 from neurocli.records.types import Record
 from neurocli.stim import rules
 from neurocli.stim.ledger import Ledger
@@ -96,6 +96,18 @@ def _check_session(status: Record, allow_replay: bool) -> None:
         rules.Signal(status["session"], status["sid"], status["state"], bool(status.get("live"))),
         allow_replay,
     )
+
+
+@contextlib.contextmanager
+def logging_bad_input(name: str) -> Iterator[None]:
+    """Logs a request that is too malformed to reach the gate."""
+    try:
+        yield
+    except UsageError as error:
+        with contextlib.suppress(Refusal):
+            refusal = {"ok": False, "sent": None, "code": error.code, "reason": printable(error.message)}
+            Ledger().write({"type": "stim", "target": printable(name), "params": {}, **refusal})
+        raise
 
 
 def disarm(name: str | None = None) -> Record:

@@ -55,6 +55,10 @@ class Output:
             self.emit_all(records)
 
 
+def write_text(text: str) -> None:
+    _write(text.encode())
+
+
 def _write(data: bytes) -> None:
     try:
         write_all(1, data)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from neurocli.daemon.ambient import Ambient
 from neurocli.daemon.clock import steady
 from neurocli.records.types import Record
 
@@ -14,6 +15,7 @@ class Latest:
 
     def __init__(self) -> None:
         self.has_eeg = False
+        self.ambient = Ambient()
         self.quality: Record | None = None
         self._quality_at = 0.0
         self._metrics: dict[str | None, tuple[float, Record]] = {}
@@ -25,12 +27,18 @@ class Latest:
             return
         if record["type"] == "metrics":
             self._metrics[via] = steady(), record
+            if via == STANDARD:
+                self.ambient.add_movement(record)
+            if (via == STANDARD) == self.has_eeg or "hr" in record:
+                self.ambient.add_metrics(record)
         elif via == STANDARD or not self.has_eeg:
             self.quality, self._quality_at = record, steady()
+            self.ambient.add_quality(record)
 
     def forget_standard(self) -> None:
         self._metrics.pop(STANDARD, None)
         self.quality = None
+        self.ambient.reset()
 
     def fresh_quality(self) -> Record | None:
         return self.quality if steady() - self._quality_at < _STALE_SECONDS else None

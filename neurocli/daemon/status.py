@@ -6,6 +6,8 @@ from typing import Any
 from neurocli.daemon.session import Session
 from neurocli.daemon.wire import absent_status
 
+_FIRST_SECONDS = 10
+
 
 def session_status(session: Session) -> dict[str, Any]:
     status = absent_status(session.name, os.getpid(), session.last_error)
@@ -34,6 +36,7 @@ def session_status(session: Session) -> dict[str, Any]:
         "measured_rate": timing.measured_rate(),
         "metrics": session.latest.fresh_metrics() if streaming else None,
         "quality": session.latest.fresh_quality() if streaming else None,
+        "ambient": session.latest.ambient.summary() if streaming and _is_measured(session) else None,
         "recording": recorder.describe() if recorder and not recorder.saved.is_set() else None,
         "player": session.remote.player,
         "readers": session.readers(),
@@ -41,3 +44,11 @@ def session_status(session: Session) -> dict[str, Any]:
         "events": str(session.events.path),
         "warnings": [*session.remote.warnings, *timing.warnings(), *filter(None, [session.events.failure])],
     }
+
+
+def _is_measured(session: Session) -> bool:
+    """False once metrics have stopped coming, so that old ones are not shown as the present."""
+    return (
+        session.latest.fresh_metrics() is not None
+        or session.timing.samples < _FIRST_SECONDS * session.timing.rate
+    )

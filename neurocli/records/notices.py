@@ -10,6 +10,8 @@ Warn = Callable[[str], None]
 
 
 def tell(message: str) -> None:
+    if sys.stderr is None:  # closed; `print` would then write among the records
+        return
     with contextlib.suppress(OSError):
         print(printable(message), file=sys.stderr, flush=True)
 

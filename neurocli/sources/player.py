@@ -197,6 +197,8 @@ class Player:
             out["replayed"] = True
         elif kind == "stim":
             out.pop("latency_ms", None)  # it went with the old `rx`
+        if kind in ("stim", "gesture") and is_number(out.get("onset")):
+            out["onset"] += self._shift
         if not is_number(out.get("t")):
             return out
         out["t"] += self._shift

@@ -53,7 +53,7 @@ class Settings:
     band: Band
     channel: str | None = None
     at: float = 0.0
-    lead: float = 0.05
+    lead: float = 0.07
     min_amplitude: float = 0.0
     min_percentile: float = 50.0
     min_interval: float = 0.0

@@ -17,6 +17,7 @@ from neurocli.records.samples import Array
 from neurocli.records.types import Record, is_number, stamp_of
 from neurocli.stages.base import Stage
 from neurocli.stages.blanking import Blanker
+from neurocli.stages.lowpassed import muscle_losses
 from neurocli.stages.windows import Window, Windower
 
 MIN_WINDOW, MAX_WINDOW = 0.5, 30.0
@@ -53,7 +54,7 @@ class Quality(Stage):
         if eeg and eeg["rate"] >= MIN_RATE and eeg["channels"]:
             hop = max(1, round(self._hop * eeg["rate"]))
             self._windower = Windower(eeg, round(self._window * eeg["rate"]), hop)
-            self._judge, self._blanker = _Judge(eeg, hop), Blanker(eeg)
+            self._judge, self._blanker = _Judge(header, hop), Blanker(eeg)
         return header
 
     def consumes(self, record: Record) -> bool:
@@ -122,7 +123,8 @@ def _faulty(reason: object) -> Verdict:
 class _Judge:
     """Judges each window by itself. Only the artefact share and the mains frequency look further back."""
 
-    def __init__(self, eeg: Record, hop: int) -> None:
+    def __init__(self, header: Record, hop: int) -> None:
+        eeg, self._losses = header["streams"]["eeg"], muscle_losses(header)
         self.names: list[str] = eeg["channels"]
         self.mains_hz: int | None = None
         self._rate = eeg["rate"]
@@ -142,7 +144,7 @@ class _Judge:
         measured = dict(zip(names, self._measure(x[rows]), strict=True)) if rows else {}
         spoiled = np.zeros(len(self.names))
         if rows:
-            spoiled[[rows[index] for index in find_artifacts(x[rows], self._rate, names)]] = 1
+            spoiled[[rows[index] for index in find_artifacts(x[rows], self._rate, names, self._losses)]] = 1
         self._spoiled.append(spoiled)
         shares = (sum(self._spoiled, np.zeros_like(spoiled)) / len(self._spoiled)).round(3).tolist()
         return {

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -149,8 +149,8 @@ def column_table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> Tabl
     return table
 
 
-def device_table(devices: Iterable[Record]) -> Table:
-    takes = {"serial_port": ":PORT", "ip_address": ":ADDRESS", "file": ":FILE"}
+def device_table(devices: list[Record]) -> RenderableType:
+    takes = {"serial_port": ":PORT", "ip_address": ":ADDRESS", "file": ":FILE", "name": ":NAME"}
     rows = [
         (
             device["name"] + takes.get(device["option"], ""),
@@ -159,5 +159,12 @@ def device_table(devices: Iterable[Record]) -> Table:
             " ".join(device["channels"][:4]) + (" …" if len(device["channels"]) > 4 else ""),
         )
         for device in devices
+        if not device.get("plugged")
     ]
-    return column_table(("neuro start …", "id", "EEG", "channels"), rows)
+    here = [(device["name"], device["description"]) for device in devices if device.get("plugged")]
+    plugged = (
+        column_table(("plugged in", ""), here)
+        if here
+        else plain("No USB serial device is plugged in.", "dim")
+    )
+    return Group(column_table(("neuro start …", "id", "EEG", "channels"), rows), Text(), plugged)

@@ -1,3 +1,7 @@
+from typing import Annotated
+
+import typer
+
 from neurocli.api import devices as api
 from neurocli.cli import options as opt
 from neurocli.cli.output import Output
@@ -7,11 +11,15 @@ app = opt.new_app()
 
 
 @app.command()
-def devices(json: opt.Json = False, text: opt.Text = False) -> None:
-    """List the sources that neuro start takes: the simulators and BrainFlow's boards.
+def devices(
+    lsl: Annotated[bool, typer.Option("--lsl", help="Also look for LSL streams on the network.")] = False,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """List the sources that neuro start takes, and what is plugged in.
 
     Examples:
       neuro devices
       neuro devices | jq -r .name
     """
-    Output(json, text).emit_table(api.devices(), device_table)
+    Output(json, text).emit_table(api.devices(lsl), device_table)

@@ -25,7 +25,7 @@ def phase(
         str | None, typer.Option(metavar="C", help="A channel, or a Laplacian like C3-FC1,FC5,CP1,CP5.")
     ] = None,
     at: Annotated[str, typer.Option(metavar="DEG", help="The phase: 0 is the peak, 180 the trough.")] = "0",
-    lead: Annotated[str, opt.duration_option(help="The least notice that a trigger gives.")] = "50ms",
+    lead: Annotated[str, opt.duration_option(help="The least notice that a trigger gives.")] = "70ms",
     min_amplitude: Annotated[
         str, typer.Option(metavar="UV|P%", help="In µV, or as a running percentile; 0 turns it off.")
     ] = "50%",

@@ -3,9 +3,10 @@ from typing import Annotated
 import typer
 
 from neurocli.api import sessions
+from neurocli.api.ambient import ambient_line
 from neurocli.cli import options as opt
-from neurocli.cli.output import Output
-from neurocli.errors import no_session
+from neurocli.cli.output import Output, write_text
+from neurocli.errors import Exit, no_session
 from neurocli.records.notices import tell
 
 app = opt.new_app()
@@ -14,6 +15,9 @@ app = opt.new_app()
 @app.command()
 def status(
     every: Annotated[bool, typer.Option("--all", help="One status for each session.")] = False,
+    line: Annotated[
+        bool, typer.Option("--line", help="One line of text, for a prompt or a tmux bar.")
+    ] = False,
     session: opt.Session = None,
     json: opt.Json = False,
     text: opt.Text = False,
@@ -23,11 +27,19 @@ def status(
     Examples:
       neuro status
       neuro status | jq .metrics.alpha
+      neuro status --line
       neuro status --all
     """
     output = Output(json, text)
     statuses = (sessions.all_statuses() if every else []) or [sessions.status(session)]
-    output.emit_all(statuses)
+    if line and not json:
+        write_text(
+            "".join(
+                f"{status['session'] + ' ' if every else ''}{ambient_line(status)}\n" for status in statuses
+            )
+        )
+        raise typer.Exit(Exit.NO_SESSION if statuses[0]["state"] == "none" else Exit.DONE)
+    output.emit_all({**status, "line": ambient_line(status)} for status in statuses)
     if statuses[0]["state"] == "none":
         # The record is the answer, so no `error` record follows it.
         error = no_session(statuses[0]["session"], statuses[0].get("others", ()))

@@ -197,7 +197,8 @@ def send(
             "stim send fires for triggers on stdin, and has none",
             "For one pulse: neuro stim send --now",
         )
-    sender = Sender(target, _params(param), output.emit, session, dry_run, _share(sham), seed)
+    with api.logging_bad_input(target):
+        sender = Sender(target, _params(param), output.emit, session, dry_run, _share(sham), seed)
     if now:
         sender.send_now()
         sender.finish()
@@ -236,7 +237,8 @@ def train(
             "usage", "a train needs either --rate above 0 or --interval", "Like: --count 20 --rate 10"
         )
     plan = Train(count, 1 / rate if rate else opt.seconds(interval) or 0.0, _share(sham), seed)
-    output.emit_all(api.train(target, _params(param), plan, session, dry_run))
+    with api.logging_bad_input(target):
+        output.emit_all(api.train(target, _params(param), plan, session, dry_run))
 
 
 def _share(sham: float) -> float:

@@ -102,7 +102,7 @@ def record_table(spool: Spool, warn: Warn) -> Table:
         for event in spool.events:
             labels[min(bisect_left(times, event.t), len(times) - 1)].append(event)
     text_column, time_column = distinct(("label", "label_t"), columns)
-    if has_rows:
+    if has_rows and (labels or "label" not in columns):
         columns |= {text_column: str, time_column: float}
     cells = {at: {text_column: _joined(events), time_column: events[0].t} for at, events in labels.items()}
     return Table(

@@ -1,0 +1,25 @@
+"""Where `neuro` begins. A prompt asks for the ambient line all the time, so that alone skips loading Typer."""
+
+import contextlib
+import os
+import sys
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    if sys.argv[1:] == ["status", "--line"]:
+        with contextlib.suppress(Exception):  # the full command reports whatever is wrong
+            _print_line()
+    from neurocli.cli.main import main as run
+
+    run()
+
+
+def _print_line() -> NoReturn:
+    from neurocli.api.ambient import ambient_line
+    from neurocli.api.sessions import status
+    from neurocli.errors import Exit
+
+    now = status()
+    os.write(1, f"{ambient_line(now)}\n".encode())
+    os._exit(Exit.NO_SESSION if now["state"] == "none" else Exit.DONE)

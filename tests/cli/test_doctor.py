@@ -1,0 +1,51 @@
+from types import SimpleNamespace
+
+import pytest
+
+from neurocli.api import devices
+from neurocli.api.doctor import checks, machine
+from neurocli.sources import plugged
+
+
+@pytest.fixture
+def dongle(tmp_path, monkeypatch):
+    """An imitation of an OpenBCI dongle, as the system would show it."""
+    (port := tmp_path / "ttyUSB0").touch()
+    (timer := tmp_path / "usb-serial/ttyUSB0/latency_timer").parent.mkdir(parents=True)
+    info = SimpleNamespace(device=str(port), description="FT231X USB UART", vid=0x0403, pid=0x6015)
+    monkeypatch.setattr("serial.tools.list_ports.comports", lambda: [info])
+    monkeypatch.setattr(plugged, "_USB_SERIAL", tmp_path / "usb-serial")
+    return port, timer
+
+
+def test_a_slow_latency_timer_is_named_with_its_fix(dongle):
+    port, timer = dongle
+    timer.write_text("16\n")
+    (slow,) = machine.ports()
+    assert slow["result"] == "warn" and "latency timer" in slow["detail"] and str(timer) in slow["fix"]
+    timer.write_text("1\n")
+    assert [check["result"] for check in machine.ports()] == ["ok"]
+    assert [device["name"] for device in devices.devices() if device.get("plugged")] == [f"cyton:{port}"]
+
+
+def test_bluetooth(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "SYSTEM", tmp_path)
+    monkeypatch.setattr("sys.platform", "linux")
+    assert "no adapter" in next(machine.bluetooth())["detail"]
+    (switch := tmp_path / "bluetooth/hci0/rfkill1").mkdir(parents=True)
+    (switch / "soft").write_text("1\n")
+    assert "rfkill unblock" in next(machine.bluetooth())["fix"]
+    monkeypatch.setattr("sys.platform", "darwin")
+    assert "Privacy" in next(machine.bluetooth())["fix"]
+
+
+def test_a_bad_config_is_found_and_hides_no_other_check(home):
+    home.mkdir(mode=0o700)
+    (home / "config.toml").write_text('sorce = "sim"\n')
+    (misspelt,) = machine.settings()
+    assert misspelt["result"] == "warn" and "'source'" in misspelt["fix"]
+    (home / "config.toml").write_text("source = \n")
+    found = {check["name"]: check for check in checks()}
+    assert found["config"]["result"] == "fail" and "line 1" in found["config"]["detail"]
+    assert found["daemon"]["ok"] and found["brainflow"]["ok"]
+    assert all(check["fix"] for check in found.values() if check["result"] != "ok")
