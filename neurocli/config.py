@@ -73,27 +73,33 @@ def settings_path() -> Path:
     return home() / "config.toml"
 
 
-def settings() -> dict[str, Any]:
-    """The contents of `config.toml`; empty if there is none."""
-    path = settings_path()
+def settings_bytes() -> bytes:
+    path = os.path.join(home(), "config.toml")  # noqa: PTH118 - pulses wait for this, and pathlib is slow
     try:
-        raw = path.read_bytes()
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
     except (FileNotFoundError, NotADirectoryError):
-        return {}
+        return b""
     except OSError as error:
         raise file_error(path, error) from error
-    return _parsed(raw, path)
+
+
+def settings() -> dict[str, Any]:
+    """The contents of `config.toml`; empty if there is none."""
+    return _parsed(raw) if (raw := settings_bytes()) else {}
 
 
 @lru_cache(maxsize=1)  # the gate looks at the file before each pulse
-def _parsed(raw: bytes, path: Path) -> dict[str, Any]:
+def _parsed(raw: bytes) -> dict[str, Any]:
     import tomllib
 
     try:
         text = _decode(raw).replace("\r\n", "\n").replace("\r", "\n")
         return tomllib.loads(text.replace("\xa0", " "))  # what a copy from a web page brings along
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise NeuroError("bad-config", f"{path} is not valid TOML: {error}", "Correct that line.") from error
+        raise NeuroError(
+            "bad-config", f"{settings_path()} is not valid TOML: {error}", "Correct that line."
+        ) from error
 
 
 def _decode(raw: bytes) -> str:

@@ -1,6 +1,7 @@
 """Arming, disarming, trains, and what there is to know about targets."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
@@ -106,7 +107,15 @@ def logging_bad_input(name: str) -> Iterator[None]:
     except UsageError as error:
         with contextlib.suppress(Refusal):
             refusal = {"ok": False, "sent": None, "code": error.code, "reason": printable(error.message)}
-            Ledger().write({"type": "stim", "target": printable(name), "params": {}, **refusal})
+            Ledger().write(
+                {
+                    "type": "stim",
+                    "id": os.urandom(6).hex(),
+                    "target": printable(name),
+                    "params": {},
+                    **refusal,
+                }
+            )
         raise
 
 

@@ -1,5 +1,6 @@
 """Where a stage's records come from: its FILE, else a piped stdin, else the session."""
 
+import gc
 import os
 import select
 import stat
@@ -66,6 +67,7 @@ class Input:
     @contextmanager
     def open(self, types: Sequence[str] = (), needs_header: bool = True) -> Iterator[Iterable[Record]]:
         """`types` is what to ask for if it is the session. A record found broken within is named by line."""
+        gc.freeze()  # else each full collection walks all that was imported, and a loop stands still for it
         if self.reading and self.file in (None, "-"):
             raise UsageError(
                 "usage",

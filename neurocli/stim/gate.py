@@ -45,6 +45,7 @@ class Gate:
         self.ledger = Ledger()
         self._clock, self._backend_for = clock, backend_for
         self._hardware: dict[str, Backend] = {}
+        self._made: tuple[str, Pulse] | None = None
 
     def arm(
         self,
@@ -96,7 +97,7 @@ class Gate:
     def admit(self, attempt: Attempt, age: float | None) -> None:
         """The checks that belong to a request's arrival. Binds it to the arm now in force."""
         arm, target = self.arms.get(attempt.target), self.target_named(attempt.target)
-        pulse = make_pulse(target, attempt.params)
+        pulse = self._pulse_for(target, attempt.params)
         if attempt.trigger.get("replayed"):
             raise Refusal("replayed", "the trigger was read back from a recording")
         if target.is_hardware:
@@ -107,6 +108,12 @@ class Gate:
             if not attempt.direct:
                 rules.check_trigger(arm, attempt.trigger, age)
         attempt.pulse, attempt.arm = pulse, arm
+
+    def _pulse_for(self, target: Target, params: Mapping[str, Any]) -> Pulse:
+        """A loop asks for the same pulse again and again, and should not wait for it to be made each time."""
+        if self._made is None or self._made[1].target is not target or self._made[0] != repr(params):
+            self._made = repr(params), make_pulse(target, params)
+        return self._made[1]
 
     def fire(self, attempt: Attempt, signal: Signal | None, due: float | None = None) -> dict[str, Any]:
         """The `stim` record of an admitted attempt. With `due`, which must be near, it waits for that instant."""

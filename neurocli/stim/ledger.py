@@ -64,7 +64,10 @@ class Ledger:
         except (OSError, NeuroError) as error:
             self._day = None
             raise Refusal("no-log", f"the stimulation log cannot be written: {error}") from error
-        self._unsynced.set()
+        if (
+            record["type"] != "stim_attempt"
+        ):  # waking that thread now would delay the pulse; its outcome follows
+            self._unsynced.set()
 
     def _keep_synced(self) -> None:
         while self._unsynced.wait():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from neurocli import config
@@ -91,6 +92,11 @@ def target_names() -> list[str]:
 
 def load_target(name: str) -> Target:
     """Each software back end is also a target of the same name, unless the config says otherwise."""
+    return _load(name, config.settings_bytes())
+
+
+@lru_cache(maxsize=16)
+def _load(name: str, _for_this_config: bytes) -> Target:
     tables = config.setting("stim.targets", dict) or {}
     if name not in tables and name not in SOFTWARE:
         raise UsageError(

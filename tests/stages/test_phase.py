@@ -147,7 +147,7 @@ def test_the_command_passes_metrics_warns_once_and_needs_no_scipy(neuro):
     metrics = {"type": "metrics", "t": 8, "alpha": 0.5}
     records = [{**first, "live": True, "filter": {}}, *rest, metrics]
     result = neuro("phase", "--at", "trough", input=records, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert result.records[0]["phase"].items() >= {"channel": "O1", "at": 180, "lead": 0.05}.items()
+    assert result.records[0]["phase"].items() >= {"channel": "O1", "at": 180, "lead": 0.07}.items()
     assert result.records[-1] == metrics
     assert np.abs(errors(result.of("trigger"), at=180)).mean() < 4
     assert result.stderr.count("raise --lead") == result.stderr.count("shifts the phase") == 1
