@@ -1,13 +1,16 @@
 """Starting, stopping and asking after sessions and the daemon."""
 
 import contextlib
+import re
+import shlex
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from neurocli import config
 from neurocli.daemon import client
 from neurocli.daemon.wire import absent_status
-from neurocli.errors import NoSessionError, no_session
+from neurocli.errors import NeuroError, NoSessionError, UsageError, no_session
 from neurocli.records.notices import Warn
 from neurocli.records.types import Record
 
@@ -39,15 +42,53 @@ def start(
     subject: str | None = None,
     wait: float = 0.0,
     on_retry: Warn | None = None,
+    markers: str | Sequence[str] = (),
 ) -> Record:
     """Starts a session that lasts until `stop`, and returns its status once samples flow.
 
     It succeeds if that session already runs that source. A missing device is tried for `wait` seconds.
+    Each of `markers`, like `lsl:PsychoPy`, is a stream whose markers become labels.
     """
     from neurocli.sources.spec import parse_source
 
     spec = parse_source(source, options, speed, loop, paused).to_json()
     arguments = {"session": config.session_name(session), "spec": spec, "subject": config.subject(subject)}
+    marker_names = [marker_stream(text) for text in ([markers] if isinstance(markers, str) else markers)]
+    if marker_names:
+        from neurocli.sources.lsl_library import load_pylsl
+
+        load_pylsl("reading LSL markers")
+    started = _start_when_there(arguments, wait, on_retry)
+    return _with_markers(started, marker_names) if marker_names else started
+
+
+def marker_stream(text: str) -> str:
+    """The name in `lsl:NAME`; a bare `lsl` means the type that marker streams have."""
+    service, _, name = text.partition(":")
+    if service != "lsl":
+        raise UsageError(
+            "usage", f"{text!r} is not a marker stream", "Give it as lsl:NAME, like lsl:PsychoPy."
+        )
+    return name or "Markers"
+
+
+def _with_markers(started: Record, names: list[str]) -> Record:
+    from neurocli.api.processors import attach
+
+    session = started["session"]
+    try:
+        for name in names:
+            attached_as = f"markers-{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:50]}"
+            attach(attached_as, f"neuro bridge markers {shlex.quote(f'lsl:{name}')}", session)
+    except NeuroError:
+        if not started["already_running"]:  # it would look as if it had its markers
+            with contextlib.suppress(NeuroError):
+                stop(session)
+        raise
+    return {**started, **status(session)}
+
+
+def _start_when_there(arguments: dict[str, Any], wait: float, on_retry: Warn | None) -> Record:
     deadline = time.monotonic() + wait
     while True:
         try:

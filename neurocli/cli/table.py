@@ -23,6 +23,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "filter": "Filter, re-reference, pick or decimate the EEG.",
         "metrics": "Measure bands, complexity, scores, heart and head.",
         "quality": "Judge the signal at each electrode.",
+        "gestures": "Report blinks, winks, clenches and moves of the head.",
         "psd": "Measure the power spectrum.",
         "epochs": "Cut and average the EEG around labels or pulses.",
         "tokens": "Turn band power into integers for a sequence model.",
@@ -40,6 +41,9 @@ COMMANDS: dict[str, dict[str, str]] = {
     },
     "Stimulation": {
         "stim": "Arm targets and send pulses, through the safety gate.",
+    },
+    "Other programs": {
+        "bridge": "Send to LSL or OSC, or take LSL markers.",
     },
 }
 NAMES = [name for group in COMMANDS.values() for name in group]

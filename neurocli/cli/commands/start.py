@@ -20,11 +20,16 @@ app = opt.new_app()
 def start(
     reading: dict[str, str],
     source: Annotated[
-        str | None, typer.Argument(metavar="SOURCE", help="sim, a file, or a board from neuro devices.")
+        str | None,
+        typer.Argument(metavar="SOURCE", help="sim, a file, lsl:NAME, or a board from neuro devices."),
     ] = None,
     option: opt.SourceOptions = None,
     wait: Annotated[
         str | None, opt.duration_option(help="Keep trying for this long if the device is not there.")
+    ] = None,
+    markers: Annotated[
+        list[str] | None,
+        typer.Option(metavar="lsl:NAME", help="Join this LSL marker stream as labels. It may come later."),
     ] = None,
     speed: opt.Speed = None,
     loop: opt.Loop = False,
@@ -39,6 +44,7 @@ def start(
     Examples:
       neuro start sim
       neuro start cyton:/dev/ttyUSB0 --wait 2m
+      neuro start lsl:Muse --markers lsl:PsychoPy
       neuro start night.edf --speed 10 --loop -s night
     """
     output = Output(json, text)
@@ -66,6 +72,7 @@ def start(
             subject=subject,
             wait=opt.seconds(wait) or 0,
             on_retry=on_retry,
+            markers=markers or (),
         )
     if status["already_running"] and (speed or loop or paused):
         tell("neuro: that session was already running, and is left as it was; see neuro player")

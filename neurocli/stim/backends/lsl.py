@@ -1,31 +1,17 @@
 """The `lsl` back end: a Lab Streaming Layer stream of text markers."""
 
 import threading
-from typing import Any
 
-from neurocli.errors import NeuroError, missing_extra
+from neurocli.errors import NeuroError
+from neurocli.sources.lsl_library import load_pylsl
 from neurocli.stim.backends.base import Backend
 from neurocli.stim.pulses import Pulse
 from neurocli.stim.targets import Target
 
 
-def load_pylsl() -> Any:
-    try:
-        import pylsl
-    except ImportError as error:
-        raise missing_extra("lsl", "sending LSL markers") from error
-    except RuntimeError as error:
-        raise NeuroError(
-            "no-liblsl",
-            "pylsl cannot load the liblsl library",
-            "Install liblsl, or set PYLSL_LIB to its path.",
-        ) from error
-    return pylsl
-
-
 class LslBackend(Backend):
     def __init__(self, target: Target) -> None:
-        pylsl = load_pylsl()
+        pylsl = load_pylsl("sending LSL markers")
         name = target.options.get("stream_name", "neuro-stim")
         source_id = target.options.get("source_id", f"neuro-stim-{target.name}")
         try:

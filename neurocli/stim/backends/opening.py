@@ -16,9 +16,9 @@ def load_libraries(target: Target) -> None:
 
         get_ready(target)
     elif target.backend == "lsl":
-        from neurocli.stim.backends.lsl import load_pylsl
+        from neurocli.sources.lsl_library import load_pylsl
 
-        load_pylsl()
+        load_pylsl("sending LSL markers")
 
 
 def open_backend(target: Target, on_lost: Callable[[str], object]) -> Backend:

@@ -1,0 +1,85 @@
+"""Records as Open Sound Control messages, over UDP."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import quote
+
+from pythonosc.udp_client import SimpleUDPClient
+
+from neurocli.bridges.values import LARGEST, channel_values, overall_values
+from neurocli.errors import NeuroError, UsageError
+from neurocli.records.notices import warn
+from neurocli.records.samples import as_array
+from neurocli.records.types import SAMPLE_TYPES, Record
+from neurocli.stages.base import Stage
+
+Message = tuple[Sequence[str], Sequence[float | str]]
+"""The parts of an address, and the arguments."""
+
+
+def parse_destination(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:(?:\[(.+)\]|([^:\s]*)):)?([0-9]{1,5})", text)
+    if not match or not 0 < int(match[3]) < 65536:
+        raise UsageError("usage", f"--to takes HOST:PORT or PORT, not {text!r}", "Like: --to 127.0.0.1:9000")
+    return match[1] or match[2] or "127.0.0.1", int(match[3])
+
+
+def address(parts: Iterable[str]) -> str:
+    """Percent-encoding leaves nothing that OSC reads as a pattern, and keeps different names apart."""
+    return "".join(f"/{quote(part, safe='') or '%'}" for part in parts)
+
+
+class OscBridge(Stage):
+    def __init__(self, to: str, prefix: str = "/neuro", samples: bool = False, passes: bool = False) -> None:
+        self.reads = ("metrics", "gesture", "label", "trigger", *(SAMPLE_TYPES if samples else ()))
+        self.needs_header = samples
+        self._prefix = [part for part in prefix.split("/") if part]
+        self._to, self._passes = to, passes
+        self._header: Record = {}
+        self._warned = False
+        try:
+            self._client = SimpleUDPClient(*parse_destination(to))
+        except (OSError, UnicodeError) as error:
+            raise NeuroError("bad-host", f"cannot send to {to}: {error}", "Check the host's name.") from error
+
+    def start(self, header: Record) -> Record:
+        self._header = header
+        return header
+
+    def consumes(self, record: Record) -> bool:
+        return not self._passes
+
+    def feed(self, record: Record) -> Iterable[Record]:
+        if record["type"] in self.reads and not record.get("replayed"):
+            for parts, arguments in self._messages(record):
+                self._send(address([*self._prefix, *parts]), arguments)
+        return ()
+
+    def _messages(self, record: Record) -> Iterator[Message]:
+        kind = record["type"]
+        if kind == "metrics":
+            for key, value in overall_values(record).items():
+                if value is not None:
+                    yield ("metrics", key), [float(value)]
+            for (channel, key), value in channel_values(record).items():
+                yield ("channels", channel, key), [float(value)]
+        elif kind == "gesture":
+            yield ("gesture", _text(record, "gesture")), [_text(record, "action")]
+        elif kind in SAMPLE_TYPES:
+            samples = as_array(record, self._header).T
+            for sample in samples[(abs(samples) < LARGEST).all(axis=1)].tolist():
+                yield ("samples", kind), sample
+        else:
+            yield (kind,), [_text(record, "text" if kind == "label" else "why")]
+
+    def _send(self, to_address: str, arguments: Sequence[float | str]) -> None:
+        try:
+            self._client.send_message(to_address, list(arguments))
+        except OSError as error:  # a network that is away for a moment must not end a performance
+            if not self._warned:
+                warn(f"OSC messages to {self._to} are being lost: {error.strerror or error}")
+            self._warned = True
+
+
+def _text(record: Record, key: str) -> str:
+    return str(record.get(key) or "").replace("\0", " ")  # a zero ends an OSC string

@@ -1,0 +1,129 @@
+"""Which LSL streams can be seen, and which of them a name means."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from neurocli.errors import NeuroError, NoSessionError, UsageError
+from neurocli.sources.lsl_library import load_pylsl
+
+BRIDGE_ID = "neuro:"
+"""A bridge's source ids are `neuro:NAME:STREAM`."""
+_SETTLING_SECONDS = 0.7  # longer than between two of liblsl's queries, so that a rival is heard too
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    type: str
+    rate: float
+    channels: int
+    host: str
+    source_id: str
+    uid: str
+    is_text: bool
+    info: Any
+
+    @property
+    def is_signal(self) -> bool:
+        return self.rate > 0 and not self.is_text and self.type.casefold() != "markers"
+
+    @property
+    def device(self) -> tuple[str, str]:
+        """What the streams of one headset share."""
+        is_ours = self.source_id.startswith(BRIDGE_ID)
+        return self.host, self.source_id.rpartition(":")[0] if is_ours else self.source_id or self.uid
+
+    def __str__(self) -> str:
+        known_as = f", id {self.source_id}" if self.source_id else ""
+        return f"{self.name!r} ({self.type or 'no type'} on {self.host}{known_as})"
+
+
+class Lookout:
+    """Keeps asking the network, for as long as it exists."""
+
+    def __init__(self) -> None:
+        self._pylsl = load_pylsl()
+        self._resolver = self._pylsl.ContinuousResolver()
+
+    def streams(self) -> list[Found]:
+        found = [
+            Found(
+                info.name(),
+                info.type(),
+                info.nominal_srate(),
+                info.channel_count(),
+                info.hostname(),
+                info.source_id(),
+                info.uid(),
+                info.channel_format() == self._pylsl.cf_string,
+                info,
+            )
+            for info in self._resolver.results()
+        ]
+        return sorted(found, key=str)
+
+
+def visible_streams(timeout: float = 1.0) -> list[dict[str, Any]]:
+    """Every stream that answers within `timeout` seconds. A `rate` of 0 means irregular."""
+    lookout = Lookout()
+    time.sleep(timeout)
+    fields = ("name", "type", "rate", "channels", "host", "source_id")
+    return [{field: getattr(stream, field) for field in fields} for stream in lookout.streams()]
+
+
+def matching(streams: list[Found], wanted: str) -> list[Found]:
+    """Those with that name, else that type, else that source id."""
+    return (
+        [stream for stream in streams if stream.name == wanted]
+        or [stream for stream in streams if stream.type.casefold() == wanted.casefold()]
+        or [stream for stream in streams if stream.source_id == wanted]
+    )
+
+
+def find_signal(wanted: str, timeout: float) -> tuple[Found, list[Found]]:
+    """The one stream of samples that is meant, and the others of its device. No name means the EEG."""
+    lookout, deadline = Lookout(), time.monotonic() + timeout
+    while not _candidates(lookout.streams(), wanted):
+        if time.monotonic() > deadline:
+            raise _not_found(wanted, timeout, lookout.streams())
+        time.sleep(0.05)
+    time.sleep(_SETTLING_SECONDS)
+    seen = lookout.streams()
+    candidates = _candidates(seen, wanted)
+    if not candidates:
+        raise _not_found(wanted, timeout, seen)
+    if len(candidates) > 1:
+        raise UsageError(
+            "which-stream",
+            f"{len(candidates)} LSL streams could be meant: {_listed(candidates)}",
+            "Choose one by its name or id: neuro start lsl:NAME",
+        )
+    main = candidates[0]
+    return main, [s for s in seen if s.is_signal and s.device == main.device and s is not main]
+
+
+def _candidates(streams: list[Found], wanted: str) -> list[Found]:
+    signals = [stream for stream in streams if stream.is_signal]
+    named = matching(signals, wanted) if wanted else signals
+    eeg = [stream for stream in named if stream.type.casefold() == "eeg"]
+    return eeg or (named if wanted else [])
+
+
+def _not_found(wanted: str, timeout: float, seen: list[Found]) -> NeuroError:
+    if wanted and matching(seen, wanted):
+        return UsageError(
+            "not-a-signal",
+            f"the LSL stream {wanted!r} has no numbers at a regular rate",
+            f"Join markers to a session instead: neuro start SOURCE --markers lsl:{wanted}",
+        )
+    what = f"stream with the name or type {wanted!r}" if wanted else "EEG stream"
+    return NoSessionError(
+        "no-device",
+        f"no LSL {what} answered in {timeout:g} s; seen: {_listed(seen) or 'none'}",
+        "Start the program that sends it, and check the firewall. To keep trying, add: --wait 1m",
+    )
+
+
+def _listed(streams: list[Found]) -> str:
+    return ", ".join(map(str, streams[:20])) + (", …" if len(streams) > 20 else "")
