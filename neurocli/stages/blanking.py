@@ -17,6 +17,7 @@ MARGIN = 2
 _LEAST_RUN = 4  # noise cannot be seen in fewer
 LEAST_KEPT = 0.25
 _JOIN_SECONDS = 0.05
+_TRACE = 1.5
 _MOST_SPANS = 32_768
 _TIE = 0.01  # of a sample; more than the rounding of a Unix time
 
@@ -36,6 +37,10 @@ class Blanker:
         if stim.get("sent") and is_number(onset) and is_number(seconds) and stim["blanking"] > 0:
             self._spans.append((stim["onset"], stim["onset"] + stim["blanking"]))
 
+    @property
+    def has_pulses(self) -> bool:
+        return bool(self._spans)
+
     def clean(self, window: Window) -> Window:
         """A window with too little left to judge has all its channels marked bad."""
         if not self._spans:
@@ -45,6 +50,8 @@ class Blanker:
             return window
         if blanked.mean() > 1 - LEAST_KEPT:
             return replace(window, bad=dict.fromkeys(self._names, BLANKED) | window.bad)
+        if _left_no_trace(window.samples, blanked):
+            return window
         return replace(window, samples=filled(window.samples, blanked, self._rate))
 
     def mask(self, newest_t: float, length: int) -> Array:
@@ -61,6 +68,18 @@ class Blanker:
         begun, ended = (np.searchsorted(edge, np.arange(length), "right") for edge in (starts, stops))
         blanked: Array = begun > ended
         return blanked
+
+
+def _left_no_trace(x: Array, blanked: Array) -> bool:
+    """Whether no channel jumps more during the pulses than between them, as with a trigger line.
+
+    Filling is slow and biases band power, so it is done only where there is something to take out.
+    """
+    steps = np.abs(x[:, 1:] - x[:, :-1])
+    touched = blanked[1:] | blanked[:-1]
+    if touched.all():
+        return False
+    return bool((steps[:, touched].max(1) <= _TRACE * steps[:, ~touched].max(1)).all())
 
 
 def filled(x: Array, blanked: Array, rate: float) -> Array:
