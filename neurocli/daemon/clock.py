@@ -86,11 +86,10 @@ class SampleClock:
             missed = max(1, round((arrival - self.next_t) * self.rate) - count + 1)
             self._unseen_losses = self._next_n + missed - n
             self._restart()
-        n += self._unseen_losses
         if late := self._lateness(n + count - 1, arrival):
             self._unseen_losses += round(late * self.rate)
-            n += round(late * self.rate)
             self._restart()
+        n += self._unseen_losses
         self._arrived = arrival
         x = (n + count - 1) / self.rate
         self._observe(x, arrival - x)
@@ -100,12 +99,22 @@ class SampleClock:
         self.next_t = pieces[-1].t + (count - pieces[-1].first) / self.rate
         return (max(pieces[0].t - ended, 1 / self.rate) if lost else 0.0), pieces
 
+    def delay(self, newest_n: int, arrival: float) -> float:
+        """How much later than the fit a sample came; `newest_n` is the driver's index."""
+        x = (newest_n + self._unseen_losses) / self.rate
+        return arrival - x - self._fitted(x)
+
+    def is_overdue(self, newest_n: int, arrival: float) -> bool:
+        """Whether `place` would take this arrival for the end of a dropout."""
+        if arrival - self._arrived <= _DROPOUT_SECONDS or self._low is None or self.rejoining:
+            return False
+        return self.delay(newest_n, arrival) > _DROPOUT_SECONDS
+
     def _lateness(self, newest_n: int, arrival: float) -> float:
         if self._low is None:
             return 0.0
-        x = newest_n / self.rate
-        late = arrival - x - self._fitted(x)
-        if min(late, arrival - self._arrived) > _DROPOUT_SECONDS:
+        late = self.delay(newest_n, arrival)
+        if self.is_overdue(newest_n, arrival):
             return late
         if len(self._lows) < 8 or late < _SLIP_SECONDS:
             return 0.0

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from neurocli.daemon.event_log import EventLog
 from neurocli.daemon.latest import STANDARD, Latest
 from neurocli.daemon.launch import Launch
 from neurocli.daemon.reader import Reader
-from neurocli.daemon.reconnection import Reconnection
+from neurocli.daemon.reconnection import Reconnection, cause_of_death
 from neurocli.daemon.recorder import Recorder
 from neurocli.daemon.remote import Remote
 from neurocli.daemon.spawn import module_command
@@ -77,7 +77,13 @@ class Session:
 
     async def connect_driver(self) -> None:
         """Puts a new driver in the place of one that has ended."""
-        await self._run_driver(Child(self.driver.name, self._from_driver))
+        self._take_signal(self.timing.released(at_once=True))
+        self.timing.expect_new_driver()
+        self.remote.warnings = []
+        reached = await self._run_driver(Child(self.driver.name, self._from_driver))
+        failure = None if reached else self._failure
+        if failure and not isinstance(failure, NoSessionError) and failure.code != "internal":
+            self._wind_down(failure.message, failure)
 
     async def _run_driver(self, driver: Child) -> bool:
         """Whether it reached its source."""
@@ -87,7 +93,7 @@ class Session:
         self.driver = self.remote.driver = driver
         spec = replace(self.spec, paused=self.spec.paused or self.remote.awaits_reader)
         driver.stdin.write(encode({"type": "spec", "spec": spec.to_json()}))
-        driver.exited.add_done_callback(lambda _: self._driver_exited())
+        driver.exited.add_done_callback(lambda _: self._driver_exited(driver))
         await self._until(self._driver_ready, CONNECT_SECONDS if spec.is_device else None)
         if not self._driver_ready.is_set():
             driver.kill()
@@ -96,8 +102,10 @@ class Session:
     async def _until(self, event: asyncio.Event, timeout: float | None) -> None:
         waiting = asyncio.create_task(event.wait())
         either: list[asyncio.Future[Any]] = [waiting, self.driver.exited]
-        await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-        waiting.cancel()
+        try:
+            await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            waiting.cancel()
 
     @property
     def connected(self) -> bool:
@@ -125,7 +133,7 @@ class Session:
         elif kind == "error":
             self._failure = NeuroError.from_record(record)
         elif kind != "state" and self.state != "stopped":
-            self._take_signal(record)
+            self._take_signal(self.timing.stamped(record))
 
     def _take_header(self, record: Record) -> None:
         header = {**record, "session": self.name, "sid": self.sid}
@@ -135,6 +143,7 @@ class Session:
         if self.connected:
             self._driver_ready.set()
             if not self.spec.is_device or header != self.bus.headers[None]:
+                self._take_signal(self.timing.released(at_once=True))
                 self.timing.change_streams(header["streams"])
                 self.bus.set_header(header)
             return
@@ -151,8 +160,8 @@ class Session:
         self._has_header.set()
         self._driver_ready.set()
 
-    def _take_signal(self, given: dict[str, Any]) -> None:
-        for record in self.timing.stamped(given):
+    def _take_signal(self, records: Iterable[dict[str, Any]]) -> None:
+        for record in records:
             self._heard(record)
             self.post(record)
         if self.lossless() and any(listener.holds_source for listener in self.bus.listeners):
@@ -184,14 +193,11 @@ class Session:
             self._has_samples.set()
         self.remote.take_note(note)
 
-    def _driver_exited(self) -> None:
-        if self.closed or (self.state == "stalled" and self.spec.is_device and not self._failure):
+    def _driver_exited(self, driver: Child) -> None:
+        was_dismissed = driver is self.reconnection.dismissed and self.state == "stalled"
+        if self.closed or was_dismissed or driver is not self.driver:
             return
-        self._failure = self._failure or NoSessionError(
-            "driver-died",
-            f"the driver of {self.spec.name} {self.driver.cause_of_exit()}",
-            "Start the session again with neuro start.",
-        )
+        self._failure = self._failure or cause_of_death(self.spec, driver)
         self.note_error(self._failure)
         if self.connected and self.spec.is_device:
             if self.state != "stalled":
@@ -292,6 +298,8 @@ class Session:
         if self.state != "stopped" and self.lossless() and not self.driver.stdout.is_reading():
             self.timing.heard_at = steady()
             self.release_source()
+        if self.timing.backlogs and self.state != "stopped":
+            self._take_signal(self.timing.released())
         if self.state in ("connecting", "streaming") and self.timing.is_silent():
             self._set_state("stalled", "no samples for 2 s")
         if self.spec.is_device:
@@ -333,6 +341,8 @@ class Session:
         self.driver.stdout.resume_reading()
         if self.connected:
             self._has_samples.set()
+            if self.state != "stopped":
+                self._take_signal(self.timing.released(at_once=True))
             self._wind_down("stopped by request")
             await self.settled()
             self.bus.detach(self.events)

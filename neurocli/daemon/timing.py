@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+from neurocli.daemon.backlog import Backlog
 from neurocli.daemon.clock import HostClock, SampleClock, steady
 from neurocli.records.codec import slice_chunk
 from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES, Record, main_stream, make_gap, make_label
@@ -25,6 +26,7 @@ class Timing:
         self.heard_at = steady()
         self._host = HostClock() if is_device else None
         self._clocks: dict[str, SampleClock] = {}
+        self.backlogs: dict[str, Backlog] = {}
         self._newest: tuple[float, int] = (time.time(), 0)  # t and n of the main stream's newest sample
         self._chunk_seconds = 0.0
         self._arrivals: deque[tuple[int, int, float]] = (
@@ -49,7 +51,7 @@ class Timing:
         if self._host is None:
             yield chunk
         elif chunk["type"] in SAMPLE_TYPES:
-            yield from self._placed(chunk, self._host)
+            yield from self._admitted(chunk, self._host)
         else:
             timed = {**chunk, "t": chunk.get("t", time.time()) + self._host.now() - time.time()}
             # With no samples to count, the gate tells a trigger's age by the count of records.
@@ -64,13 +66,33 @@ class Timing:
         for clock in self._clocks.values():
             clock.rejoining = True
 
-    def _placed(self, chunk: dict[str, Any], host: HostClock) -> Iterator[dict[str, Any]]:
+    def _admitted(self, chunk: dict[str, Any], host: HostClock) -> Iterator[dict[str, Any]]:
+        kind, newest = chunk["type"], chunk["n"] + len(chunk["data"][0]) - 1
+        clock = self._clocks.get(kind) or self._clocks.setdefault(
+            kind, SampleClock(self.streams[kind]["rate"])
+        )
+        arrival = host.from_wall(chunk.pop("stamp", chunk["rx"]))
+        if kind in self.backlogs or clock.is_overdue(newest, arrival):
+            backlog = self.backlogs.setdefault(kind, Backlog())
+            backlog.add(chunk, arrival, clock.delay(newest, arrival), steady())
+            yield from self.released()
+        else:
+            yield from self._placed(chunk, arrival)
+
+    def released(self, at_once: bool = False) -> Iterator[dict[str, Any]]:
+        """The records of overdue chunks, once it is clear where they lie."""
+        for kind, backlog in list(self.backlogs.items()):
+            if at_once or backlog.is_settled(steady()):
+                del self.backlogs[kind]
+                for chunk, arrival in backlog.chunks():
+                    yield from self._placed(chunk, arrival)
+
+    def _placed(self, chunk: dict[str, Any], arrival: float) -> Iterator[dict[str, Any]]:
         kind, count = chunk["type"], len(chunk["data"][0])
-        info = self.streams[kind]
-        clock = self._clocks.get(kind) or self._clocks.setdefault(kind, SampleClock(info["rate"]))
+        info, clock = self.streams[kind], self._clocks[kind]
         ended, marks = clock.next_t, chunk.pop("marks", ())
         reason = "the device reconnected" if clock.rejoining else "samples were lost"
-        lost, pieces = clock.place(chunk["n"], count, host.from_wall(chunk.pop("stamp", chunk["rx"])))
+        lost, pieces = clock.place(chunk["n"], count, arrival)
         if kind == main_stream(self.streams):
             self.lost += round(lost * info["rate"])
         if lost:

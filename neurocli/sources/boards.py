@@ -1,12 +1,21 @@
 """BrainFlow's boards: their names, connection options and descriptions."""
 
 import importlib.resources
+import platform
+import signal
+import sys
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 from neurocli.errors import NeuroError, NoSessionError, UsageError, nearest, suggest
 
+BLUETOOTH_PERMISSION_HINT = (
+    "Allow your terminal in System Settings > Privacy & Security > Bluetooth; "
+    "then run neuro daemon stop, and start again from that terminal."
+)
+_OWN_OPTIONS = ("channels", "streams")
+_NO_BLUETOOTH = ("synthetic", "-1", "crown", "notion", "ant-neuro", "pieeg", "unicorn")
 _NUMBERS = ("ip_port", "ip_port_aux", "ip_port_anc", "ip_protocol", "timeout")
 _SERIAL = ("cyton", "ganglion", "bled", "freeeeg", "knight", "ironbci", "shimmer", "galea")
 
@@ -14,19 +23,47 @@ _SERIAL = ("cyton", "ganglion", "bled", "freeeeg", "knight", "ironbci", "shimmer
 @cache
 def board_shim() -> Any:
     """BrainFlow's `board_shim` module, with its native library loaded."""
-    from brainflow import board_shim as shim
-
-    # It looks for its library beside a module, which Python 3.11 allows only for a package.
-    shim.files = lambda _: importlib.resources.files("brainflow")
     try:
+        from brainflow import board_shim as shim
+
+        # It looks for its library beside a module, which Python 3.11 allows only for a package.
+        shim.files = lambda _: importlib.resources.files("brainflow")
         shim.BoardShim.disable_board_logger()
-    except OSError as error:
+    except (OSError, ImportError) as error:
         raise NoSessionError(
             "no-brainflow",
-            f"BrainFlow's native library does not load here: {error}",
-            "Its Linux wheel is for x86-64 only; elsewhere, build BrainFlow from source.",
+            f"BrainFlow's library does not load on this {platform.machine()} machine "
+            f"(its Linux wheel is for x86-64 only): {error}",
+            "Build BrainFlow from source (docs/headsets.md); or, for a Muse, "
+            "run muselsl stream and then: neuro start lsl:Muse",
         ) from error
     return shim
+
+
+def library_problem() -> NeuroError | None:
+    """Why no board can be used on this machine, if none can."""
+    try:
+        board_shim()
+    except NeuroError as error:
+        return error
+    return None
+
+
+def uses_bluetooth(name: str) -> bool:
+    """Whether the board goes through the machine's own Bluetooth, and no dongle."""
+    return main_option(name) == "serial_number" and not name.startswith(_NO_BLUETOOTH)
+
+
+def permission_problem(source: str, exit_status: int) -> NeuroError | None:
+    """macOS aborts a program that touches Bluetooth without leave, and tells it nothing."""
+    name = source.partition(":")[0].lower().replace("_", "-")
+    if sys.platform == "darwin" and exit_status == -signal.SIGABRT and uses_bluetooth(name):
+        return NoSessionError(
+            "bluetooth-denied",
+            f"macOS ended the driver of {name}, most likely for want of Bluetooth permission",
+            BLUETOOTH_PERMISSION_HINT,
+        )
+    return None
 
 
 def driver_name() -> str:
@@ -76,9 +113,13 @@ def input_params(name: str, after_colon: str, options: dict[str, str]) -> Any:
         is_mac = key == "serial_number" and after_colon.count(":") == 5
         options = {"mac_address" if is_mac else key: after_colon, **options}
     for key, value in options.items():
+        if key in _OWN_OPTIONS:
+            continue
         if key not in vars(params):
             raise UsageError(
-                "bad-option", f"a board has no option {key!r}", suggest(key, vars(params), "Options")
+                "bad-option",
+                f"a board has no option {key!r}",
+                suggest(key, [*vars(params), *_OWN_OPTIONS], "Options"),
             )
         if key in _NUMBERS and not (value.isascii() and value.isdigit() and len(value) < 10):
             raise UsageError("bad-option", f"{key} cannot be {value!r}", "Give a whole number.")

@@ -1,24 +1,27 @@
 """A BrainFlow board as a source of records."""
 
 import contextlib
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from neurocli.errors import NeuroError, NoSessionError, UsageError
-from neurocli.formats.channels import normalise
 from neurocli.records.samples import Array
-from neurocli.records.types import Chunk, Record, make_header, make_stream
+from neurocli.records.types import Record, make_header
 from neurocli.sources import boards, ports
 from neurocli.sources.board_buffer import BoardBuffer
-from neurocli.sources.live import LiveSource
+from neurocli.sources.board_layout import ANCILLARY, AUXILIARY, MAIN, Layout
+from neurocli.sources.board_preset import Preset, arrival
+from neurocli.sources.bursts import BurstWatch
+from neurocli.sources.live import LiveSource, Wait, device_note
 from neurocli.sources.polling import PollSchedule
 from neurocli.sources.spec import SourceSpec
 
-_RANGE_UV = {"cyton": 187_500.0, "muse-s-athena": None, "muse": 1000.0}
 _NOT_DEVICES = ("synthetic", "playback-file")
-_ROW_KINDS = {"eeg": "eeg_channels", "ecg": "ecg_channels", "aux": "emg_channels", "ppg": "ppg_channels"}
-_OLDEST_STAMP = 5.0  # a stamp further than this from now is on some other clock
+_RELAYS = {"playback-file": "file", "streaming": "ip_address"}
+_SIDE_POLL_SECONDS = 0.015
+_PORT_PATIENCE = 2.5  # the driver of a daemon that was just killed is still letting go
 
 
 class BrainFlowBoard(LiveSource):
@@ -31,32 +34,24 @@ class BrainFlowBoard(LiveSource):
         self._shim = boards.board_shim()
         with self._explained():
             self._board = self._shim.BoardShim(board_id, self._params)
-        self._rows = boards.describe(self._board.get_board_id())
-        self._stream = next((kind for kind, key in _ROW_KINDS.items() if self._rows.get(key)), "")
-        if not self._stream:
-            raise NeuroError(
-                "no-signal", f"{self._name} gives no EEG, ECG, EMG or PPG", "Pick another from: neuro devices"
-            )
-        self._picks = self._rows[_ROW_KINDS[self._stream]]
-        self.header = self._header(spec.name)
+        self.layout = Layout(self._board.get_board_id(), self._presets(), spec.options)
+        streams = {tap.stream: tap.info for tap in self.layout.taps}
+        header = make_header(spec.name, boards.driver_name(), streams, self._name not in _NOT_DEVICES)
+        self.header = {**header, "simulated": True} if self._name == "synthetic" else header
 
-    def _header(self, source: str) -> Record:
-        limit = next((limit for part, limit in _RANGE_UV.items() if self._name.startswith(part)), None)
-        names = boards.eeg_names(self._rows) or [f"ch{i + 1}" for i in range(len(self._picks))]
-        unit = "counts" if self._stream == "ppg" else "uV"
-        info = make_stream(
-            self._rows["sampling_rate"], normalise(names), unit, [-limit, limit] if limit else None
-        )
-        header = make_header(
-            source, boards.driver_name(), {self._stream: info}, self._name not in _NOT_DEVICES
-        )
-        return {**header, "simulated": True} if self._name == "synthetic" else header
+    def _presets(self) -> set[int]:
+        if (option := _RELAYS.get(self._name)) is None:
+            return {MAIN, AUXILIARY, ANCILLARY}
+        suffixes = {MAIN: "", AUXILIARY: "_aux", ANCILLARY: "_anc"}
+        return {preset for preset, suffix in suffixes.items() if getattr(self._params, option + suffix)}
 
     def open(self) -> None:
         if self._params.serial_port:
-            ports.claim_port(self._params.serial_port)  # held until this process ends
+            ports.claim_port(self._params.serial_port, _PORT_PATIENCE)  # held until this process ends
         with self._explained():
             self._board.prepare_session()
+            if self._name not in _RELAYS and (setting := self.layout.setting()):
+                self._board.config_board(setting)
             self._board.start_stream()
 
     def control(self, control: Record) -> None:
@@ -67,28 +62,26 @@ class BrainFlowBoard(LiveSource):
         with contextlib.suppress(self._shim.BrainFlowError):
             self._board.release_session()
 
-    def records(self, wait: Callable[[float], bool]) -> Iterator[Record]:
-        schedule = PollSchedule(self._rows["sampling_rate"])
-        n = 0
-        buffer = BoardBuffer(self._board, self._rows["num_rows"])
-        while True:
-            try:
-                data = buffer.drain()
-            except self._shim.BrainFlowError as error:
-                raise self._explain(error) from error
-            if data is not None:
-                rx = self._arrival(data)
-                schedule.delivered(rx)
-                chunk = Chunk(type=self._stream, n=n, rx=rx, data=data.take(self._picks, 0).tolist())
-                markers = data[self._rows["marker_channel"]].tolist()
-                marks = [(index, f"{value:g}") for index, value in enumerate(markers) if value]
-                yield {**chunk, "marks": marks} if marks else chunk
-                n += data.shape[1]
-            wait(schedule.pause(time.time()))
-
-    def _arrival(self, data: Array) -> float:
-        now, stamp = time.time(), float(data[self._rows["timestamp_channel"], -1])
-        return stamp if 0 <= now - stamp < _OLDEST_STAMP else now
+    def records(self, wait: Wait) -> Iterator[Record]:
+        numbers = dict.fromkeys(tap.preset for tap in self.layout.taps)
+        presets = [Preset(self.layout, number) for number in numbers]
+        (main, buffer), *sides = [(p, BoardBuffer(self._board, p.height, p.number)) for p in presets]
+        schedule = PollSchedule(main.rate)
+        bursts = BurstWatch(self._params.serial_port) if self._params.serial_port else None
+        sides_read = 0.0
+        with self._explained():
+            while True:
+                if (data := buffer.drain()) is not None:
+                    yield from main.records(data)
+                    schedule.delivered(arrival(data.item(main.stamp_row, -1)))
+                    if bursts:
+                        yield from _burst_notes(bursts, main, data)
+                if sides and time.monotonic() - sides_read > _SIDE_POLL_SECONDS:
+                    sides_read = time.monotonic()
+                    for preset, side_buffer in sides:
+                        if (data := side_buffer.drain()) is not None:
+                            yield from preset.records(data)
+                wait(schedule.pause(time.time()))
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -103,11 +96,19 @@ class BrainFlowBoard(LiveSource):
             return UsageError(
                 "bad-option",
                 f"{self._name} lacks a connection option, or has a wrong one",
-                "Give them as -o NAME=VALUE; docs/sources.md lists them.",
+                "Give them as -o NAME=VALUE; docs/headsets.md lists them.",
             )
         hint = "Check that it is on, charged, in range and not connected to another program."
         if self._params.serial_port and (others := ports.holders(self._params.serial_port)):
             hint = f"{self._params.serial_port} is also open in {others}; close that, and check that the board is on."
         elif not self._params.serial_port and code in ("UNABLE_TO_OPEN_PORT_ERROR", "GENERAL_ERROR"):
             hint = "Check that Bluetooth (or the network) is on, and that this terminal may use it."
+        if sys.platform == "darwin" and boards.uses_bluetooth(self._name):
+            hint = f"{hint} {boards.BLUETOOTH_PERMISSION_HINT}"
         return NoSessionError("no-device", f"cannot reach {self._name} (BrainFlow: {code})", hint)
+
+
+def _burst_notes(bursts: BurstWatch, preset: Preset, data: Array) -> Iterator[Record]:
+    first, last = data.item(preset.stamp_row, 0), data.item(preset.stamp_row, -1)
+    if (warnings := bursts.delivered(first, last, preset.lost)) is not None:
+        yield device_note(warnings=warnings)

@@ -4,23 +4,32 @@ import contextlib
 import errno
 import fcntl
 import os
+import time
 from pathlib import Path
 
 from neurocli.errors import NoSessionError
 
 
-def claim_port(port: str) -> int:
+def claim_port(port: str, patience: float = 0.0) -> int:
     """Opens and locks `port`. The lock lasts until the descriptor closes, also through `kill -9`."""
     try:
         fd = os.open(port, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
     except OSError as error:
         raise port_error(port, error) from error
     try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _lock(fd, time.monotonic() + patience)
     except OSError as error:
         os.close(fd)
         raise port_error(port, error) from error
     return fd
+
+
+def _lock(fd: int, deadline: float) -> None:
+    while time.monotonic() < deadline:
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.05)
+    return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def port_error(port: str, error: OSError) -> NoSessionError:

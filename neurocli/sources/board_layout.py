@@ -1,0 +1,137 @@
+"""Which rows of which BrainFlow buffer make each stream, and what a model must be told to fill them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from neurocli.errors import NeuroError, UsageError
+from neurocli.formats.channels import normalise
+from neurocli.formats.options import ReadOptions
+from neurocli.records.types import StreamInfo, make_stream
+from neurocli.sources import boards
+from neurocli.sources.packet_loss import Counter
+
+MAIN, AUXILIARY, ANCILLARY = 0, 1, 2  # BrainFlow's presets
+_MAIN_ROWS = {"eeg": "eeg_channels", "ecg": "ecg_channels", "aux": "emg_channels", "ppg": "ppg_channels"}
+_RANGE_UV = {"cyton": 187_500.0, "ganglion": 15_686.0, "muse-s-athena": 725.0, "muse": 1000.0}
+_OPENBCI_MOTION_RATE = 25  # between its readings, the driver repeats the last
+_MUSE_PPG = {"muse-2": "p50", "muse-s": "p61"}
+_MUSE_WITHOUT_PPG = ("p20", "p21")
+_GANGLION_MOTION = "n"
+_COUNTERS = {
+    ("synthetic", MAIN): Counter(256),
+    ("cyton", MAIN): Counter(256),
+    ("cyton-daisy", MAIN): Counter(256, step=2),
+    ("ganglion", MAIN): Counter(100, samples=2),  # the hundreds tell the compression
+    ("unicorn", MAIN): Counter(2**32),
+    **{(muse, MAIN): Counter(2**16, samples=12) for muse in ("muse-2", "muse-s", "muse-2016")},
+    **{(muse, AUXILIARY): Counter(2**16, samples=3) for muse in ("muse-2", "muse-s", "muse-2016")},
+}
+
+
+@dataclass(frozen=True)
+class Tap:
+    """A stream: these `rows` of a preset, at one sample in `every`."""
+
+    stream: str
+    info: StreamInfo
+    rows: list[int]
+    preset: int = MAIN
+    every: int = 1
+
+
+class Layout:
+    """`taps` begins with the main stream."""
+
+    def __init__(self, board_id: int, presets: set[int], options: dict[str, str]) -> None:
+        """`presets` are those that can deliver, which for a played board are those given a file."""
+        name = boards.find_board(str(board_id))[0]
+        self.model = name.removesuffix("-bled").removesuffix("-native")
+        self._board_id, self._options = board_id, options
+        main = self._main_tap()
+        others = [tap for tap in (self._ppg_tap(), self._motion_tap()) if tap and tap.preset in presets]
+        self.taps = [main, *self._chosen(main, [tap for tap in others if tap.stream != main.stream])]
+
+    def rows(self, preset: int = MAIN) -> dict[str, Any]:
+        return boards.describe(self._board_id, preset)
+
+    def counter(self, preset: int) -> Counter | None:
+        return _COUNTERS.get((self.model, preset))
+
+    def setting(self) -> str | None:
+        """What to send through `config_board` before streaming."""
+        streams = {tap.stream for tap in self.taps}
+        if "ppg" in streams and not self._options.get("other_info"):
+            return _MUSE_PPG.get(self.model)
+        return _GANGLION_MOTION if self.model == "ganglion" and "motion" in streams else None
+
+    def _chosen(self, main: Tap, others: list[Tap]) -> list[Tap]:
+        if "streams" not in self._options:
+            return [] if self.model == "synthetic" else others  # its pulse and motion would only mislead
+        offered = [main.stream, *(tap.stream for tap in others)]
+        wanted = [name.strip() for name in self._options["streams"].split(",")]
+        if unknown := [name for name in wanted if name not in offered]:
+            raise UsageError(
+                "bad-option",
+                f"{self.model} has no stream {unknown[0]!r} here",
+                f"Choose among them like this: -o streams={','.join(offered)}",
+            )
+        return [tap for tap in others if tap.stream in wanted]
+
+    def _main_tap(self) -> Tap:
+        rows = self.rows()
+        stream = next((kind for kind, key in _MAIN_ROWS.items() if rows.get(key)), None)
+        if stream is None:
+            raise NeuroError(
+                "no-signal", f"{self.model} gives no EEG, ECG, EMG or PPG", "Pick another from: neuro devices"
+            )
+        picks = rows[_MAIN_ROWS[stream]]
+        names = self._given_names(len(picks)) or boards.eeg_names(rows) or _numbered("ch", picks)
+        limit = next((limit for part, limit in _RANGE_UV.items() if self.model.startswith(part)), None)
+        unit = "counts" if stream == "ppg" else "uV"
+        info = make_stream(rows["sampling_rate"], normalise(names), unit, [-limit, limit] if limit else None)
+        return Tap(stream, info, picks)
+
+    def _given_names(self, count: int) -> tuple[str, ...] | None:
+        if "channels" not in self._options:
+            return None
+        names = ReadOptions.parse({"channels": self._options["channels"]}).channels or ()
+        if len(names) != count:
+            raise UsageError(
+                "bad-option",
+                f"{self.model} has {count} channels, and --channels names {len(names)}",
+                "Name every one, in the order of the board's pins.",
+            )
+        return names
+
+    def _ppg_tap(self) -> Tap | None:
+        if self.model == "synthetic":
+            preset, picks = MAIN, self.rows()["ppg_channels"]
+            names = _numbered("ppg", picks)
+        elif self.model == "muse-s-athena":
+            preset, picks = ANCILLARY, self.rows(ANCILLARY)["optical_channels"]
+            names = _numbered("optics", picks)
+        elif self.model in _MUSE_PPG and not self._options.get("other_info", "").endswith(_MUSE_WITHOUT_PPG):
+            preset, picks, names = ANCILLARY, self.rows(ANCILLARY)["ppg_channels"], ["ambient", "ir", "red"]
+        else:
+            return None
+        return Tap("ppg", make_stream(self.rows(preset)["sampling_rate"], names, "counts"), picks, preset)
+
+    def _motion_tap(self) -> Tap | None:
+        if not self.model.startswith(("muse", "cyton", "ganglion", "synthetic")):
+            return None  # the others' units are not documented
+        preset = AUXILIARY if self.model.startswith("muse") else MAIN
+        rows = self.rows(preset)
+        picks = [*rows.get("accel_channels", []), *rows.get("gyro_channels", [])]
+        if not picks:
+            return None
+        every = 1 if preset == AUXILIARY else rows["sampling_rate"] // _OPENBCI_MOTION_RATE
+        names = [f"{sensor}_{axis}" for sensor in ("acc", "gyro") for axis in "xyz"][: len(picks)]
+        units = (["g"] * 3 + ["deg/s"] * 3)[: len(picks)]
+        rate = rows["sampling_rate"] / every
+        info = make_stream(int(rate) if rate.is_integer() else rate, names, ", ".join(dict.fromkeys(units)))
+        info["units"] = units
+        return Tap("motion", info, picks, preset, every)
+
+
+def _numbered(prefix: str, rows: list[int]) -> list[str]:
+    return [f"{prefix}{i + 1}" for i in range(len(rows))]
