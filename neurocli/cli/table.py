@@ -7,6 +7,8 @@ COMMANDS: dict[str, dict[str, str]] = {
         "status": "Show how a session is doing.",
         "devices": "List the sources that can be started, and what is plugged in.",
         "doctor": "Check the set-up and the signal, and say how to mend them.",
+        "emotiv": "Train an Emotiv headset's mental command.",
+        "key": "Keep the credentials of Emotiv and other services.",
         "player": "Pause, resume, seek or change the speed of a file.",
         "daemon": "Show or stop the daemon.",
     },

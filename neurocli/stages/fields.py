@@ -16,7 +16,7 @@ _EVENT_FIELDS = (
 )
 _NEVER_SPOILED = (*STAMP_FIELDS, "artifact", "quality", "window", "artifacts", "spoiled", "missing", "bad")
 _PATIENCE_SECONDS = 3.0
-_PATIENCE_FOR_QUALITY_SECONDS = 15.0
+_PATIENCE_WHEN_AWAITED_SECONDS = 15.0
 
 
 def find(record: Record, field: Field) -> Any:
@@ -57,6 +57,18 @@ def _channel_named(name: str, channels: Iterable[str]) -> str:
     return next((channel for channel in channels if channel.casefold() == name.casefold()), name)
 
 
+def _makers_of_metrics(header: Record) -> set[str]:
+    """A headset's own metrics and ours come in separate records, so neither shows all the fields."""
+    streams, brought = header.get("streams") or {}, header.get("vendor_streams")
+    if (
+        not isinstance(brought, list)
+        or "metrics" not in brought
+        or ("eeg" in streams and "metrics" in header)
+    ):
+        return set()
+    return {"vendor", "own"} if streams else {"vendor"}
+
+
 class FieldCheck:
     """Raises once it is plain that a field is misspelt, or that nothing upstream makes it."""
 
@@ -68,10 +80,12 @@ class FieldCheck:
         self._channel_names: dict[str, None] = {}
         self._first_t: float | None = None
         self._metrics_announced = self._quality_announced = self._quality_seen = False
+        self._makers_awaited: set[str] = set()
 
     def start(self, header: Record) -> None:
         self._metrics_announced = "metrics" in header and "when" not in header
         self._quality_announced = "quality" in header
+        self._makers_awaited = _makers_of_metrics(header)
 
     def see(self, record: Record) -> None:
         if not self._unseen:
@@ -83,9 +97,11 @@ class FieldCheck:
         if kind not in SAMPLE_TYPES:
             self._learn(record)
         self._quality_seen |= kind == "quality"
+        if kind == "metrics":
+            self._makers_awaited.discard("vendor" if record.get("vendor") else "own")
         self._unseen.sort(key=self._awaits_quality)
         field = self._unseen[0]
-        waiting = self._awaits_quality(field)
+        waiting = self._awaits_quality(field) or bool(self._makers_awaited)
         # On a session nothing announces `quality`, whose fields are all a channel's.
         if (
             kind == "metrics"
@@ -97,7 +113,7 @@ class FieldCheck:
         steady = kind == "metrics" or not (kind in EVENT_TYPES or self._metrics_announced)
         if steady and isinstance(t := record.get("t"), int | float):
             self._first_t = t if self._first_t is None else self._first_t
-            if t - self._first_t > (_PATIENCE_FOR_QUALITY_SECONDS if waiting else _PATIENCE_SECONDS):
+            if t - self._first_t > (_PATIENCE_WHEN_AWAITED_SECONDS if waiting else _PATIENCE_SECONDS):
                 raise self._error()
 
     def finish(self) -> None:

@@ -12,6 +12,7 @@ from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
 from neurocli.views.calibration import baseline_summary, reset_summary
 from neurocli.views.curves import erp_page, psd_view
+from neurocli.views.emotiv import key_line, training_line
 from neurocli.views.phase import phase_score_page
 from neurocli.views.processors import processor_line
 from neurocli.views.readings import pipeline_rows, reading_rows
@@ -130,6 +131,8 @@ SUMMARIES: dict[str, Callable[[Record], RenderableType]] = {
     "recording": _recording,
     "exported": _exported,
     "daemon": _daemon,
+    "key": key_line,
+    "training": training_line,
     "psd": psd_view,
     "erp": erp_page,
     "phase_score": phase_score_page,

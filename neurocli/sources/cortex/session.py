@@ -1,0 +1,113 @@
+"""From a client's key to an open Cortex session on one headset."""
+
+import contextlib
+from typing import Any
+
+from neurocli import keys
+from neurocli.errors import NeuroError, NoSessionError
+from neurocli.records.types import Record
+from neurocli.sources.cortex.connection import Connection
+from neurocli.sources.cortex.headsets import connected_headset
+from neurocli.sources.cortex.refusals import APPROVAL_HINT, HEADSET_HINT, QUOTA_EMPTY, Refusal
+from neurocli.sources.cortex.settings import Settings
+
+_CLOSE_SECONDS = 2.0
+_ENDINGS = {
+    0: "Cortex stopped the streams",
+    1: "Cortex closed the session",
+    3: "the user signed out of EMOTIV Launcher",
+    103: "Cortex lost the headset",
+}
+
+
+class CortexSession:
+    # These exist once it is open.
+    cortex: Connection
+    headset: Record
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._client = _client_key()
+        self._token = self._id = ""
+        self._opened = contextlib.ExitStack()
+
+    def open(self) -> None:
+        """The session is not activated, which would spend the licence's quota."""
+        self.cortex = self._opened.enter_context(contextlib.closing(Connection(self._settings)))
+        self.cortex.secrets += self._client.values()
+        self._gain_access()
+        self._authorise()
+        self.headset = connected_headset(self.cortex, self._settings.headset)
+        self.cortex.backlog.clear()  # warnings about what came before
+        self._id = self.ask("createSession", headset=self.headset["id"], status="open")["id"]
+        self._opened.callback(self._end)
+
+    def _gain_access(self) -> None:
+        if not self.cortex.call("getUserLogin"):
+            raise NoSessionError(
+                "not-signed-in", "nobody is signed in to Cortex", "Sign in to EMOTIV Launcher."
+            )
+        for method in ("hasAccessRight", "requestAccess"):
+            if self.cortex.call(method, **self._client)["accessGranted"]:
+                return
+        raise NoSessionError("not-approved", "your Emotiv app has not been approved", APPROVAL_HINT)
+
+    def _authorise(self, **more: Any) -> None:
+        self._token = self.cortex.call("authorize", **self._client, **more)["cortexToken"]
+        self.cortex.secrets.append(self._token)
+
+    def ask(self, method: str, **params: Any) -> Any:
+        return self.cortex.call(method, cortexToken=self._token, **params)
+
+    def call(self, method: str, **params: Any) -> Any:
+        """A request about this session."""
+        return self.ask(method, session=self._id, **params)
+
+    def send(self, method: str, **params: Any) -> None:
+        self.cortex.send(method, cortexToken=self._token, session=self._id, **params)
+
+    def activate(self) -> None:
+        try:
+            self.call("updateSession", status="active")
+        except Refusal as refusal:
+            if refusal.number != QUOTA_EMPTY:
+                raise
+            self._authorise(debit=1)
+            self.call("updateSession", status="active")
+
+    def subscribe(self, streams: list[str]) -> tuple[dict[str, list[Any]], dict[str, str]]:
+        """The columns of each stream that was granted, and the reason for each that was not."""
+        reply = self.call("subscribe", streams=streams)
+        return (
+            {granted["streamName"]: granted["cols"] for granted in reply.get("success", ())},
+            {one["streamName"]: self.cortex.refusal("", one).reason for one in reply.get("failure", ())},
+        )
+
+    def check_warning(self, message: Record) -> None:
+        """Raises if it says that this session is over."""
+        warning = message.get("warning")
+        if not isinstance(warning, dict) or warning.get("code") not in _ENDINGS:
+            return
+        about = warning["message"] if isinstance(warning.get("message"), dict) else {}
+        ours = {"sessionId": self._id, "headsetId": self.headset["id"]}
+        if all(about.get(key, value) == value for key, value in ours.items()):
+            raise NoSessionError("no-device", _ENDINGS[warning["code"]], HEADSET_HINT)
+
+    def _end(self) -> None:
+        with contextlib.suppress(NeuroError):
+            self.call("updateSession", status="close", patience=_CLOSE_SECONDS)
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+def _client_key() -> dict[str, str]:
+    key = keys.find("emotiv")
+    if key is None:
+        raise NeuroError(
+            "no-key",
+            "there is no Emotiv client ID and secret",
+            "Register a Cortex app in your Emotiv account, then run: neuro key add emotiv "
+            "(a running daemon does not see variables set since it began).",
+        )
+    return {"clientId": key["client_id"], "clientSecret": key["client_secret"]}

@@ -1,0 +1,83 @@
+"""How to reach Cortex and what to ask of it: `-o NAME=VALUE`, else `[emotiv]` in the config."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from neurocli import config
+from neurocli.errors import UsageError, suggest
+
+STREAMS = ("eeg", "mot", "dev", "eq", "met", "pow", "fac", "com")
+_OPTIONS = ("url", "ca", "streams", "markers", "profile", "headset")
+_SWITCH = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+_DEFAULT_URL = "wss://localhost:6868"
+
+
+@dataclass(frozen=True)
+class Settings:
+    url: str
+    address: tuple[str, int]
+    ca: Path | None
+    streams: tuple[str, ...]
+    markers: bool
+    profile: str | None
+    headset: str | None
+
+
+def read_settings(headset: str | None, options: dict[str, str]) -> Settings:
+    given = _configured() | options
+    if unknown := [name for name in given if name not in _OPTIONS]:
+        raise _bad(f"emotiv has no option {unknown[0]!r}", suggest(unknown[0], _OPTIONS, "Options"))
+    if (markers := _SWITCH.get(given.get("markers", "false").lower())) is None:
+        raise _bad(f"markers cannot be {given['markers']!r}", "Give true or false.")
+    url = given.get("url") or _DEFAULT_URL
+    return Settings(
+        url,
+        _address(url),
+        Path(given["ca"]).expanduser() if given.get("ca") else None,
+        _streams(given.get("streams", "")),
+        markers,
+        given.get("profile") or None,
+        headset or given.get("headset") or None,
+    )
+
+
+def _configured() -> dict[str, str]:
+    table = {
+        name: ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in (config.setting("emotiv", dict) or {}).items()
+    }
+    if table.get("ca"):
+        table["ca"] = str(config.home() / Path(table["ca"]).expanduser())
+    return table
+
+
+def _address(url: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme == "wss" and parts.hostname and parts.port and not parts.username:
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise _bad("the url is not of the form wss://HOST:PORT", f"Cortex speaks only TLS, at {_DEFAULT_URL}.")
+
+
+def _streams(text: str) -> tuple[str, ...]:
+    names = text.lower().replace(",", " ").split() or STREAMS
+    if unknown := [name for name in names if name not in STREAMS]:
+        raise _bad(f"Cortex has no stream {unknown[0]!r}", suggest(unknown[0], STREAMS, "Streams"))
+    # Contact gives every score its quality, and shows that the headset is still there.
+    return tuple(name for name in STREAMS if name in names or name == "dev")
+
+
+def _bad(message: str, hint: str) -> UsageError:
+    return UsageError("bad-option", message, hint)
