@@ -31,7 +31,7 @@ class Cyton:
 
     def __init__(self, daisy=False, speed=1.0):
         self.lose = lambda index: False
-        self.burst = 0.004
+        self.burst = 0.05
         self.holding = False
         self.on = True
         self.index = 0

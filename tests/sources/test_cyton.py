@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from importlib.metadata import version
 from itertools import pairwise
 
@@ -16,7 +17,11 @@ import neurocli
 
 
 def status_when(condition, session=None):
-    return wait_for(lambda: condition(status := neurocli.status(session)) and status, "a status")
+    def met():
+        time.sleep(0.1)  # these waits are long, and each look costs CPU
+        return condition(status := neurocli.status(session)) and status
+
+    return wait_for(met, "a status")
 
 
 def goes_on(seconds, session=None):
@@ -50,7 +55,7 @@ def assert_exact(eeg):
 def test_samples_are_exact_and_losses_are_counted_across_the_wrap(neuro, daisy, rate, wrap):
     names = [f"E{i}" for i in range(15 if daisy else 7)]
     with Cyton(daisy) as board:
-        neuro("start", board.source, "--channels", ",".join(["cz", *names]))
+        neurocli.start(board.source, options={"channels": ",".join(["cz", *names])})
         edge = (board.index // wrap + 2) * wrap
         board.lose = lambda index: edge - 3 <= index < edge + 4
         wait_for(lambda: board.index > edge + 20)
@@ -110,7 +115,8 @@ def test_a_link_that_holds_samples_back_loses_none_and_kill_9_frees_the_port(neu
         assert set(np.diff(indices(joined(records)))) == set(np.diff(numbers(records))) == {1}
 
         os.kill(old["pid"], signal.SIGKILL)
-        new = neuro("start", board.source).record
+        new = neuro("start", board.source, "--channels", "a,b,c,d,e,f,g,h").record
+        assert new["streams"]["eeg"]["channels"] == list("abcdefgh")
         assert new["state"] == "streaming" and new["sid"] != old["sid"]
         assert_exact(joined(so_far()))
 
@@ -128,6 +134,7 @@ def test_bursts_keep_even_times_and_warnings_name_the_timer_and_the_true_rate(ne
 
 def test_a_killed_or_hung_driver_is_replaced_and_disturbs_no_other_session(neuro):
     with Cyton(daisy=True) as board:
+        board.burst = 0.12
         other = neurocli.start(board.source, "other", options={"streams": "eeg"})
         first = neurocli.start("synthetic")
         seen = [first["driver_pid"]]
