@@ -30,6 +30,8 @@ def tls_context(ca: Path | None) -> ssl.SSLContext:
     context = ssl.create_default_context() if ca is None else _trusting(ca)
     # Emotiv's root has no keyUsage, which Python 3.13 demands. The chain and the host's name are still checked.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # TLS 1.3's late session tickets race with the client's reading thread, and now and then hang the handshake.
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
     return context
 
 

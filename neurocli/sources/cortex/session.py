@@ -101,7 +101,7 @@ class CortexSession:
         self._opened.close()
 
 
-def _client_key() -> dict[str, str]:
+def _client_key() -> dict[str, Any]:
     key = keys.find("emotiv")
     if key is None:
         raise NeuroError(
