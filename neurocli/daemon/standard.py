@@ -1,4 +1,4 @@
-"""The standard pipeline: a child of the daemon that turns a session's samples into quality and metrics."""
+"""The standard pipeline: a child of the daemon that turns a session's samples into gestures, quality and metrics."""
 
 import contextlib
 import os
@@ -13,6 +13,7 @@ from neurocli.records.reader import RecordReader
 from neurocli.records.types import Record
 from neurocli.stages.base import Stage
 from neurocli.stages.baseline import load_baseline
+from neurocli.stages.gestures.stage import Gestures, push_is_on
 from neurocli.stages.metrics import Metrics, registry
 from neurocli.stages.metrics.stage import MIN_RATE
 from neurocli.stages.quality import Quality
@@ -22,16 +23,26 @@ HEAVY_SAMPLES_PER_SECOND = 16 * 500
 
 
 def stages_for(header: Record) -> list[Stage]:
-    """Each is given every record, in this order. Quality is first: pulses depend on it."""
+    """Each is given every record, in this order. Gestures and quality are first: pulses depend on them."""
     eeg = header["streams"].get("eeg")
     if not eeg or eeg["rate"] < MIN_RATE:
-        return [Metrics(hop=HOP_SECONDS)]
+        return [Gestures(_push_is_on()), Metrics(hop=HOP_SECONDS)]
     is_heavy = len(eeg["channels"]) * eeg["rate"] > HEAVY_SAMPLES_PER_SECOND
     slow = [key for key, metric in registry.BY_KEY.items() if metric.slow and "eeg" in metric.streams]
     return [
+        Gestures(_push_is_on()),
         Quality(hop=HOP_SECONDS),
         Metrics(hop=HOP_SECONDS, use_baseline=_baseline_loads(header), without=slow if is_heavy else ()),
     ]
+
+
+def _push_is_on() -> bool:
+    """A broken config must not cost the session its clench stop."""
+    try:
+        return push_is_on()
+    except NeuroError as error:
+        warn(f"{error.message}; the push command stays off")
+        return False
 
 
 def _baseline_loads(header: Record) -> bool:

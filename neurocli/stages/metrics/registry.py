@@ -6,7 +6,7 @@ from neurocli.dsp.montage import REGIONS
 from neurocli.errors import UsageError, suggest
 from neurocli.records.types import Record
 from neurocli.stages.choices import window_too_short
-from neurocli.stages.metrics import body, complexity, relations, research, scores, spectral
+from neurocli.stages.metrics import body, complexity, gesture_rates, relations, research, scores, spectral
 from neurocli.stages.metrics.metric import Metric
 
 GROUPS: dict[str, list[Metric]] = {
@@ -15,6 +15,7 @@ GROUPS: dict[str, list[Metric]] = {
     "complexity": complexity.METRICS,
     "scores": scores.METRICS,
     "body": body.METRICS,
+    "gestures": gesture_rates.METRICS,
     "research": research.METRICS,
 }
 BY_KEY = {metric.key: metric for group in GROUPS.values() for metric in group}

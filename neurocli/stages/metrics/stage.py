@@ -14,6 +14,7 @@ from neurocli.stages.choices import check_window
 from neurocli.stages.lowpassed import muscle_losses
 from neurocli.stages.metrics import registry, research
 from neurocli.stages.metrics.body import Body
+from neurocli.stages.metrics.gesture_rates import GestureRates
 from neurocli.stages.metrics.meter import Meter
 from neurocli.stages.metrics.vendor import VendorMetrics
 from neurocli.stages.windows import Windower
@@ -64,10 +65,11 @@ class Metrics(Stage):
         self._windower = Windower(info, max(1, round(self._window * info["rate"])), hop)
         self._blanker = Blanker(info)
         self._body = Body(streams, self._clock, [metric.key for metric in metrics])
+        self._rates = GestureRates(self._body, eeg, [metric.key for metric in metrics])
         baseline = load_baseline(header, self._subject) if self._use_baseline and eeg else None
         period = 1 if self._asked else max(1, round(SLOW_SECONDS * info["rate"] / hop))
         losses = muscle_losses(header) if eeg else NO_LOSS
-        self._meter = Meter(metrics, eeg, self._window, period, self._body, baseline, losses)
+        self._meter = Meter(metrics, eeg, self._window, period, self._rates, baseline, losses)
         for metric in metrics:
             if metric.key in self._named:
                 self._meter.require(metric)
@@ -88,6 +90,7 @@ class Metrics(Stage):
             yield brought
         if self._clock is None:
             return
+        self._rates.feed(record)
         if kind == "stim" and self._clock == "eeg":
             self._blanker.note(record)
         if kind != self._clock and kind in self._streams:

@@ -1,0 +1,147 @@
+"""Blinks and winks: a swing of the slow level, of either sign, that comes back within half a second."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+from neurocli.dsp.montage import mirror_pairs, site
+
+LEAST_UV = 55.0
+OVER_BACKGROUND = 8.0
+OF_USUAL, MOST_DEMANDED_UV = 0.55, 100.0
+RETURNED = 0.6
+WINK_UV, WINK_SHARE = 80.0, 0.3
+SECOND_SHARE = 0.35
+NEIGHBOUR_SHARE, CALM_SHARE, UNEVEN_BACKGROUND = 0.15, 0.5, 2.0
+# In steps of 20 ms.
+_FLANK, _WIDTHS, _SAME_BLINK, _REBOUND = 15, range(4, 19), 7, 25
+_CALM = 35
+_REMEMBERED_STEPS, _REMEMBERED_BLINKS, _ENOUGH_BLINKS = 15_000, 15, 3
+
+
+class Pulse(NamedTuple):
+    """`start` and `peak` are places in the history, counted back from its end."""
+
+    height: float
+    start: int
+    peak: int
+
+
+class Eyes:
+    def __init__(self, names: Sequence[str], columns: Sequence[int]) -> None:
+        column_of = dict(zip(names, columns, strict=True))
+        self.columns = list(columns)
+        self._pairs = [(column_of[left], column_of[right]) for left, right in mirror_pairs(names)]
+        self._twins = dict(self._pairs) | {right: left for left, right in self._pairs}
+        self._ears = {column_of[name] for name in names if (at := site(name)) and at[0] == "TP"}
+        self._usual: dict[int, deque[tuple[int, float]]] = {
+            column: deque(maxlen=_REMEMBERED_BLINKS) for column in columns
+        }
+        self._now = 0
+        self.adapt([math.inf] * (max(columns, default=0) + 1))
+        self.reset()
+
+    def reset(self) -> None:
+        self._history: deque[list[float]] = deque(maxlen=2 * _FLANK + _CALM)
+        self._last_peak = -math.inf
+        self._last_shape: dict[int, float] = {}
+
+    def adapt(self, background: list[float]) -> None:
+        self._background = background
+        self._least = {column: max(LEAST_UV, OVER_BACKGROUND * background[column]) for column in self.columns}
+        self._gates = [(column, least * RETURNED / 2) for column, least in self._least.items()]
+
+    def step(self, level: list[float], swing: list[float], is_clenched: bool) -> tuple[str, int] | None:
+        """The gesture that this step completes, and how many steps ago it began."""
+        self._now += 1
+        self._history.append(level)
+        if is_clenched:  # the jaw pulls at the electrodes
+            self._history.clear()
+            return None
+        for column, gate in self._gates:
+            if abs(swing[column]) > gate and (pulse := self._pulse(column, -math.copysign(1, swing[column]))):
+                shape = self._shape(pulse)
+                if self._is_usual(column, pulse.height) and (name := self._name(column, pulse, shape)):
+                    self._last_peak, self._last_shape = self._now + 1 + pulse.peak, shape
+                    self._learn(name, shape)
+                    return name, -1 - pulse.start
+        return None
+
+    def _pulse(self, column: int, sign: float) -> Pulse | None:
+        since = self._now - self._last_peak
+        # The dip after a blink, or between two, is no blink of the other sign.
+        if since < _REBOUND + _SAME_BLINK and sign * self._last_shape.get(column, 0) < 0:
+            return None
+        x = [sign * row[column] for row in list(self._history)[-2 * _FLANK - 1 :]]
+        if len(x) <= _FLANK or math.isnan(sum(x)):
+            return None
+        peak = max(range(len(x) - _FLANK, len(x)), key=x.__getitem__)
+        if since - (len(x) - 1 - peak) < _SAME_BLINK:
+            return None
+        first = int(max(0, peak - _FLANK, len(x) - 1 - since))
+        foot = min(range(first, peak), key=x.__getitem__)
+        rise, fall = x[peak] - x[foot], x[peak] - x[-1]
+        if rise < self._least[column] or not RETURNED * rise <= fall <= rise / RETURNED:
+            return None
+        if sum(value > x[peak] - rise / 2 for value in x[foot:]) not in _WIDTHS:
+            return None
+        start = max(index for index in range(foot, peak) if x[index] <= x[foot] + 0.15 * rise)
+        return Pulse(sign * rise, start - len(x), peak - len(x))
+
+    def _shape(self, pulse: Pulse) -> dict[int, float]:
+        """How far each good channel stood out at the pulse's peak."""
+        before, at, after = self._history[pulse.start], self._history[pulse.peak], self._history[-1]
+        heights = {column: at[column] - (before[column] + after[column]) / 2 for column in self.columns}
+        return {column: height for column, height in heights.items() if not math.isnan(height)}
+
+    def _is_usual(self, column: int, height: float) -> bool:
+        """Once this person's blinks are known, a much smaller swing, or one the other way, is a glance."""
+        known = [value for step, value in self._usual[column] if self._now - step < _REMEMBERED_STEPS]
+        if len(known) < _ENOUGH_BLINKS:
+            return True
+        usual = median(known)
+        demanded = min(OF_USUAL * abs(usual), MOST_DEMANDED_UV)
+        return abs(height) >= (demanded if height * usual > 0 else 2 * demanded)
+
+    def _learn(self, name: str, shape: dict[int, float]) -> None:
+        if name == "blink":
+            for column, height in shape.items():
+                self._usual[column].append((self._now, height / (1 - (1 - RETURNED) / 2)))
+
+    def _name(self, column: int, pulse: Pulse, shape: dict[int, float]) -> str | None:
+        own, twin = shape[column], self._twins.get(column)
+        if twin in shape:
+            share = shape[twin] / own
+            if share >= SECOND_SHARE:
+                return "blink"
+            return self._wink(column, pulse, shape) if abs(share) < WINK_SHARE else None
+        if twin is not None:  # with one eye unseen, a wink and a blink look alike
+            return "blink"
+        others = [abs(height) for other, height in shape.items() if other != column]
+        return "blink" if max(others, default=math.inf) >= SECOND_SHARE * abs(own) else None
+
+    def _wink(self, column: int, pulse: Pulse, shape: dict[int, float]) -> str | None:
+        """A loose electrode is one-sided too, so a wink must pass more checks than a blink."""
+        height, twin = abs(shape[column]), self._twins[column]
+        if column in self._ears or height < WINK_UV or self._least[twin] > height:
+            return None
+        if sum(value for _, value in self._usual[column]) * shape[column] < 0:
+            return None
+        side = next(pair.index(column) for pair in self._pairs if column in pair)
+        beside = [
+            shape[pair[side]] for pair in self._pairs if pair[side] in shape.keys() - self._ears - {column}
+        ]
+        is_wink = (
+            all(other / shape[column] >= NEIGHBOUR_SHARE for other in beside)
+            and not any(abs(shape.get(pair[1 - side], 0)) > WINK_SHARE * height for pair in self._pairs)
+            and self._background[column] <= UNEVEN_BACKGROUND * self._background[twin]
+            and self._span(column, slice(pulse.start)) < CALM_SHARE * height
+            and self._span(twin, slice(pulse.start, None)) < CALM_SHARE * height
+        )
+        return ("wink_left", "wink_right")[side] if is_wink else None
+
+    def _span(self, column: int, part: slice) -> float:
+        levels = [row[column] for row in list(self._history)[part]]
+        return max(levels) - min(levels) if levels and not math.isnan(sum(levels)) else math.inf

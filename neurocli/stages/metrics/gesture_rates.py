@@ -1,0 +1,116 @@
+"""Blinks and clenches per minute. Chunks are only put by as they come, and searched when a rate is asked for."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from neurocli.records.samples import Array, to_array
+from neurocli.records.types import Record
+from neurocli.stages.gestures.face import MIN_RATE, Face
+from neurocli.stages.metrics.frame import BodySource
+from neurocli.stages.metrics.metric import Metric, MissingError
+
+SPAN, LEAST_SECONDS = 60.0, 10.0
+_MOST_PENDING = 512
+_ROUNDING = 1e-5
+_JITTER_SECONDS = 1e-3
+
+
+def _rate(key: str, counted: str, needs: str) -> Metric:
+    return Metric(
+        key,
+        lambda frame: frame.body.value(key, frame.t),
+        f"{counted} that the gesture detector finds in raw EEG, per minute of good signal, over the last 60 s",
+        "1/min",
+        "≥ 0",
+        "this project's own",
+        per_channel=False,
+        needs=f"{LEAST_SECONDS:g} s of {needs}",
+        slow="gestures",
+    )
+
+
+METRICS = [
+    _rate("blink_rate", "blinks", f"frontal or unnamed EEG at {MIN_RATE} Hz or more"),
+    _rate("jaw_clench_rate", "clenches", "EEG at 100 Hz or more"),
+]
+_BY_KEY = {metric.key: metric for metric in METRICS}
+
+
+class GestureRates:
+    """Answers for its own keys, and leaves the others to `body`."""
+
+    def __init__(self, body: BodySource, eeg: Record | None, keys: Sequence[str]) -> None:
+        self._body, self._eeg = body, eeg or {}
+        is_wanted = not _BY_KEY.keys().isdisjoint(keys)
+        self._face = Face(eeg) if eeg and is_wanted and eeg["rate"] >= MIN_RATE else None
+        self._pending: list[Record] = []
+        self._times: dict[str, deque[float]] = {key: deque(maxlen=4096) for key in _BY_KEY}
+
+    def feed(self, record: Record) -> None:
+        """Takes any record."""
+        kind = record["type"]
+        if self._face and (
+            kind in ("eeg", "stim") or (kind == "gap" and record.get("stream", "eeg") == "eeg")
+        ):
+            self._pending.append(record)
+            if len(self._pending) > _MOST_PENDING:
+                self._search(self._face)
+
+    def value(self, key: str, t: float) -> float:
+        if key not in _BY_KEY:
+            return self._body.value(key, t)
+        seconds, first, last = 0.0, t - SPAN + _ROUNDING, t + _ROUNDING
+        if self._face:
+            self._search(self._face)
+            for end, eyes, jaw in reversed(self._face.watched):
+                if end <= first:
+                    break
+                seconds += (eyes if key == "blink_rate" else jaw) * (end <= last)
+        if seconds < LEAST_SECONDS:
+            raise MissingError(f"it needs {_BY_KEY[key].needs}")
+        times = self._times[key]
+        while times and times[0] <= first:
+            times.popleft()
+        return 60 * sum(time <= last for time in times) / seconds
+
+    def _search(self, face: Face) -> None:
+        pending, self._pending = self._pending, []
+        for record in self._joined(pending):
+            if record["type"] == "stim":
+                face.note(record)
+            elif record["type"] == "gap":
+                face.reset()
+            else:
+                for found in face.feed(record):
+                    if "wink" not in found.gesture:
+                        key = "jaw_clench_rate" if found.gesture == "clench" else "blink_rate"
+                        self._times[key].append(found.stamp["t"])
+
+    def _joined(self, records: list[Record]) -> Iterator[Record]:
+        """Chunks that follow on, as one: most of the detector's cost is per chunk."""
+        first: Record = {}
+        parts: list[Array] = []
+        count = 0
+        for record in records:
+            if parts and not self._follows(first, count, record):
+                yield {**first, "data": np.concatenate(parts, axis=1)}
+                parts = []
+            if record["type"] != "eeg":
+                yield record
+                continue
+            if not parts:
+                first, count = record, 0
+            parts.append(to_array(record["data"], len(self._eeg["channels"])))
+            count += parts[-1].shape[1]
+        if parts:
+            yield {**first, "data": np.concatenate(parts, axis=1)}
+
+    def _follows(self, first: Record, count: int, record: Record) -> bool:
+        return (
+            record["type"] == "eeg"
+            and record.get("bad") == first.get("bad")
+            and record.get("n") == (first["n"] + count if "n" in first else None)
+            and abs(record["t"] - first["t"] - count / self._eeg["rate"]) < _JITTER_SECONDS
+        )
