@@ -1,0 +1,49 @@
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import of_type
+from lsl_confinement import confine_lsl
+
+from neurocli.bridges.lsl import Timeline
+
+
+def test_a_session_makes_the_round_trip_and_is_still_known_for_simulated(neuro):
+    confine_lsl(neuro)
+    first = neuro("start", "sim").record
+    original = neuro.spawn("stream", "eeg")
+    neuro.spawn("bridge", "lsl", "--name", "desk")
+    receiver = neuro.spawn_sh(f"exec {sys.executable} {Path(__file__).with_name('lsl_receiver.py')}")
+    second = neuro("start", "lsl", "-s", "back", "--wait", "1m").record
+    assert (second["live"], second["simulated"]) == (False, True)
+    for kind, info in first["streams"].items():
+        for field in ("rate", "channels", "range"):
+            assert second["streams"][kind][field] == info[field]
+
+    listed = {stream["name"]: stream for stream in receiver.next("ready")["streams"]}
+    assert [listed["desk-eeg"][field] for field in ("type", "rate", "channels")] == ["EEG", 256, 4]
+    label = neuro("label", "go", "--ago", "0.5").record
+    assert 0 < receiver.next("metrics")["values"]["quality"] <= 1
+    marker = receiver.next("markers", lambda marker: marker["values"] == {"marker": "go"})
+    assert marker["t"] == pytest.approx(label["t"], abs=0.002)
+
+    returned = neuro("stream", "eeg", "-s", "back", "--for", "0.2").of("eeg")[-1]
+    original.next("eeg", lambda chunk: chunk["t"] > returned["t"] + 0.5)
+    chunks = of_type(original.records, "eeg")
+    sent = np.hstack([chunk["data"] for chunk in chunks]).astype(np.float32)
+    at = round((returned["t"] - chunks[0]["t"]) * 256)
+    assert sent[:, at : at + len(returned["data"][0])].tolist() == returned["data"]
+
+
+def test_a_saved_stream_is_stamped_as_it_is_played_and_is_not_live():
+    timeline, now = Timeline({"live": True}), time.time()
+    timeline.follow(100.0, now, True)
+    assert not timeline.is_live
+    assert timeline.unix_time(100.5) == pytest.approx(now + 0.5, abs=1e-3)
+    timeline.follow(100.1, now + 5, True)  # after a pause
+    assert timeline.unix_time(100.1) == pytest.approx(now + 5, abs=1e-3)
+    timeline.jump()
+    timeline.follow(900.0, now + 6, True)
+    assert timeline.unix_time(900.0) == pytest.approx(now + 6, abs=1e-3)
