@@ -74,7 +74,9 @@ Unit = Annotated[
 ]
 Channels = Annotated[
     str | None,
-    typer.Option(metavar="A,B", help="Names for its channels, in order.", rich_help_panel=_FILE_PANEL),
+    typer.Option(
+        metavar="A,B", help="Names for its channels (or a board's), in order.", rich_help_panel=_FILE_PANEL
+    ),
 ]
 Member = Annotated[
     str | None,

@@ -70,7 +70,7 @@ class Reconnection:
         session.reason = f"reconnecting, attempt {self.attempts}"
         logging.info("%s: %s", session.name, session.reason)
         try:
-            await session.connect_driver()
+            await session.intake.reconnect()
         except OSError as error:
             logging.warning("%s: no driver could be started: %s", session.name, error)
         self._connected_at = steady()

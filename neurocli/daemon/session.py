@@ -4,8 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 from neurocli.daemon.bus import Bus, Listener, Selection
@@ -13,10 +12,11 @@ from neurocli.daemon.child import Child
 from neurocli.daemon.clock import steady
 from neurocli.daemon.driver import RELEASE_SECONDS
 from neurocli.daemon.event_log import EventLog
+from neurocli.daemon.intake import Intake
 from neurocli.daemon.latest import STANDARD, Latest
 from neurocli.daemon.launch import Launch
 from neurocli.daemon.reader import Reader
-from neurocli.daemon.reconnection import Reconnection, cause_of_death
+from neurocli.daemon.reconnection import Reconnection
 from neurocli.daemon.recorder import Recorder
 from neurocli.daemon.remote import Remote
 from neurocli.daemon.spawn import module_command
@@ -27,8 +27,6 @@ from neurocli.errors import NeuroError, NoSessionError
 from neurocli.records.codec import encode
 from neurocli.records.types import Record, is_number
 from neurocli.sources.spec import SourceSpec
-
-CONNECT_SECONDS = 60.0
 
 
 class Session:
@@ -52,68 +50,45 @@ class Session:
         self.processors: dict[str, Processor] = {}
         self.publishers: set[str] = set()
         self.unread_since = steady()
-        self.closed = False
+        self.connected = self.closed = False
         self.on_alarm: Callable[[Session, str, bool], None] = lambda *_: None
         """Hears whatever must stop stimulation: why, and whether that was read from the EEG."""
-        self.driver = Child(f"{name}/driver", self._from_driver)
+        self.intake = Intake(self)
         self.remote = Remote(self.driver, spec)
         self.opening = asyncio.create_task(self._open())
-        self._has_header = asyncio.Event()
-        self._has_samples = asyncio.Event()
-        self._failure: NeuroError | None = None
         self._turning: asyncio.Task[None] | None = None
         self._closing: asyncio.Task[None] | None = None
 
+    @property
+    def driver(self) -> Child:
+        return self.intake.driver
+
     async def _open(self) -> None:
-        if not await self._run_driver(self.driver):
-            raise self._failure or NoSessionError(
-                "no-device",
-                f"{self.spec.name} did not connect",
-                "Check that it is on and in range, and try again.",
-            )
+        await self.intake.connect()
         await self._start_processors()
-        await self._until(self._has_samples, 3.0)
+        await self.intake.first_samples()
         logging.info("%s: started %s as %s", self.name, self.spec.name, self.sid)
 
-    async def connect_driver(self) -> None:
-        """Puts a new driver in the place of one that has ended."""
-        self._take_signal(self.timing.released(at_once=True))
-        self.timing.expect_new_driver()
-        self.remote.warnings = []
-        reached = await self._run_driver(Child(self.driver.name, self._from_driver))
-        failure = None if reached else self._failure
-        if failure and not isinstance(failure, NoSessionError) and failure.code != "internal":
-            self._wind_down(failure.message, failure)
+    def begin(self, header: Record) -> None:
+        self.events = EventLog(self.sid)
+        self.bus = Bus(header)
+        self.timing = Timing(header["streams"], self.spec.is_device)
+        self.bus.attach(self.events, steady())
+        self.connected = True
 
-    async def _run_driver(self, driver: Child) -> bool:
-        """Whether it reached its source."""
-        self._driver_ready = asyncio.Event()
-        self._failure = None
-        await driver.spawn(module_command("neurocli.daemon.driver"))
-        self.driver = self.remote.driver = driver
-        spec = replace(self.spec, paused=self.spec.paused or self.remote.awaits_reader)
-        driver.stdin.write(encode({"type": "spec", "spec": spec.to_json()}))
-        driver.exited.add_done_callback(lambda _: self._driver_exited(driver))
-        await self._until(self._driver_ready, CONNECT_SECONDS if spec.is_device else None)
-        if not self._driver_ready.is_set():
-            driver.kill()
-        return self._driver_ready.is_set()
-
-    async def _until(self, event: asyncio.Event, timeout: float | None) -> None:
-        waiting = asyncio.create_task(event.wait())
-        either: list[asyncio.Future[Any]] = [waiting, self.driver.exited]
-        try:
-            await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            waiting.cancel()
-
-    @property
-    def connected(self) -> bool:
-        return self._has_header.is_set()
+    def revive(self, paused: bool) -> None:
+        """A file that had ended goes on from an earlier point."""
+        self.set_state("paused" if paused else "streaming")
+        self._turning = asyncio.create_task(self._start_processors())
 
     async def _start_processors(self) -> None:
         streams = self.bus.headers[None]["streams"]
-        if streams.get("eeg", {}).get("rate", 0) >= 16 or streams.keys() & {"ppg", "ecg", "motion"}:
+        has_faces = {"face", "command"} & set(self.bus.headers[None].get("vendor_streams", ()))
+        if (
+            streams.get("eeg", {}).get("rate", 0) >= 16
+            or streams.keys() & {"ppg", "ecg", "motion"}
+            or has_faces
+        ):
             launch = Launch(module_command("neurocli.daemon.standard"))
             self.processors.setdefault(STANDARD, Processor(self, STANDARD, launch))
         for processor in list(self.processors.values()):
@@ -122,90 +97,7 @@ class Session:
             except OSError as error:
                 self.note_error(NeuroError("pipeline-failed", f"cannot start {processor.name}: {error}"))
 
-    def _from_driver(self, record: dict[str, Any]) -> None:
-        kind = record["type"]
-        if kind == "header":
-            self._take_header(record)
-        elif kind == "_player":
-            self._take_player_note(record)
-        elif kind == "_device":
-            self.remote.take_device_note(record)
-        elif kind == "error":
-            self._failure = NeuroError.from_record(record)
-        elif kind != "state" and self.state != "stopped":
-            self._take_signal(self.timing.stamped(record))
-
-    def _take_header(self, record: Record) -> None:
-        header = {**record, "session": self.name, "sid": self.sid}
-        if self.subject:
-            header["subject"] = self.subject
-        self.latest.has_eeg = "eeg" in header["streams"]
-        if self.connected:
-            self._driver_ready.set()
-            if not self.spec.is_device or header != self.bus.headers[None]:
-                self._take_signal(self.timing.released(at_once=True))
-                self.timing.change_streams(header["streams"])
-                self.bus.set_header(header)
-            return
-        try:
-            self.events = EventLog(self.sid)
-        except NeuroError as error:
-            self._failure = error
-            self.driver.kill()
-            self.state = "stopped"
-            return
-        self.bus = Bus(header)
-        self.timing = Timing(header["streams"], self.spec.is_device)
-        self.bus.attach(self.events, steady())
-        self._has_header.set()
-        self._driver_ready.set()
-
-    def _take_signal(self, records: Iterable[dict[str, Any]]) -> None:
-        for record in records:
-            self._heard(record)
-            self.post(record)
-        if self.lossless() and any(listener.holds_source for listener in self.bus.listeners):
-            self.driver.stdout.pause_reading()
-
-    def _heard(self, record: Record) -> None:
-        if self.timing.keeps_time(record):
-            if self.state in ("connecting", "stalled"):
-                self._set_state("streaming", t=record["t"])
-                self._has_samples.set()
-            self.timing.heard(record)
-
-    def _take_player_note(self, note: Record) -> None:
-        if not self.connected:
-            return
-        self.timing.begin_at(note["start"])
-        if note["player"]["speed"] != self.timing.speed:
-            self.timing.speed = note["player"]["speed"]
-            self.timing.rest()
-        if note.get("ended"):
-            self._wind_down("the recording has ended")
-        elif self.state == "stopped" and note["seeking"] and not self.closed:
-            self._set_state("paused" if note["player"]["paused"] else "streaming")
-            self._turning = asyncio.create_task(self._start_processors())
-        elif self.state != "stopped" and note["player"]["paused"] != (self.state == "paused"):
-            why = "waiting for a reader" if self.remote.awaits_reader else None
-            self._set_state("paused" if note["player"]["paused"] else "streaming", why)
-        if self.state in ("paused", "stopped"):
-            self._has_samples.set()
-        self.remote.take_note(note)
-
-    def _driver_exited(self, driver: Child) -> None:
-        was_dismissed = driver is self.reconnection.dismissed and self.state == "stalled"
-        if self.closed or was_dismissed or driver is not self.driver:
-            return
-        self._failure = self._failure or cause_of_death(self.spec, driver)
-        self.note_error(self._failure)
-        if self.connected and self.spec.is_device:
-            if self.state != "stalled":
-                self._set_state("stalled", self._failure.message)
-        elif self.connected:
-            self._wind_down(self._failure.message, self._failure)
-
-    def _set_state(self, state: str, reason: str | None = None, t: float | None = None) -> None:
+    def set_state(self, state: str, reason: str | None = None, t: float | None = None) -> None:
         self.state, self.reason = state, reason
         if state != "streaming":
             self.on_alarm(self, f"the session {'is ' if state != 'stalled' else ''}{state}", False)
@@ -259,7 +151,7 @@ class Session:
     def attach(self, listener: Listener, last: float = 0.0, from_start: bool = False) -> None:
         self.bus.attach(listener, steady(), last, from_start)
         if self.state == "stopped":
-            self.bus.detach(listener, self._failure if from_start else None)
+            self.bus.detach(listener, self.intake.failure if from_start else None)
         elif self.remote.awaits_reader and not listener.ended:
             self.remote.send("resume")
         elif self.state != "streaming" and not (last or from_start or listener.ended):
@@ -299,9 +191,9 @@ class Session:
             self.timing.heard_at = steady()
             self.release_source()
         if self.timing.backlogs and self.state != "stopped":
-            self._take_signal(self.timing.released())
+            self.intake.take_signal(self.timing.released())
         if self.state in ("connecting", "streaming") and self.timing.is_silent():
-            self._set_state("stalled", "no samples for 2 s")
+            self.set_state("stalled", "no samples for 2 s")
         if self.spec.is_device:
             self.reconnection.tick()
         standard = self.processors.get(STANDARD)
@@ -309,10 +201,10 @@ class Session:
             steady(), self.state == "stalled", STANDARD if standard and standard.running else None
         )
 
-    def _wind_down(self, reason: str, error: NeuroError | None = None) -> None:
+    def wind_down(self, reason: str, error: NeuroError | None = None) -> None:
         """The source has no more. Pipelines finish what they have, and then readers are let go."""
         if self.state != "stopped":
-            self._set_state("stopped", reason)
+            self.set_state("stopped", reason)
             self._turning = asyncio.create_task(self._end_listeners(self._turning, error))
 
     async def _end_listeners(self, earlier: "asyncio.Task[None] | None", error: NeuroError | None) -> None:
@@ -340,15 +232,15 @@ class Session:
         self.driver.stdin.close()
         self.driver.stdout.resume_reading()
         if self.connected:
-            self._has_samples.set()
+            self.intake.has_begun.set()
             if self.state != "stopped":
-                self._take_signal(self.timing.released(at_once=True))
-            self._wind_down("stopped by request")
+                self.intake.take_signal(self.timing.released(at_once=True))
+            self.wind_down("stopped by request")
             await self.settled()
             self.bus.detach(self.events)
             await self.events.closing
         else:
-            self._failure = self._failure or NoSessionError(
+            self.intake.failure = self.intake.failure or NoSessionError(
                 "stopped", "the session was stopped while connecting"
             )
             self.driver.kill()
