@@ -10,7 +10,7 @@ import numpy as np
 
 from neurocli.errors import UsageError
 from neurocli.formats.binary.layout import Layout, Signal, arrange
-from neurocli.formats.binary.xdf import _KINDS
+from neurocli.formats.binary.xdf import STREAM_KINDS
 from neurocli.formats.options import ReadOptions
 from neurocli.records.notices import Warn
 from neurocli.records.samples import Array
@@ -45,7 +45,7 @@ def lay_out(
 
 
 def _signal(index: int, channel: dict[str, str], stream_type: str, rate: float) -> Signal:
-    kind = _KINDS.get(channel["type"].lower()) or _KINDS.get(stream_type.lower())
+    kind = STREAM_KINDS.get(channel["type"].lower()) or STREAM_KINDS.get(stream_type.lower())
     name = channel["label"] or f"ch{index + 1}"
     if kind == "motion" and name.lower() in ("x", "y", "z"):  # muselsl names the sensor in the type
         name = f"{stream_type} {name}"

@@ -15,7 +15,7 @@ from neurocli.formats.binary.xdf_clock import Run, fit_runs
 from neurocli.formats.binary.xdf_streams import Stream, load_streams
 from neurocli.records.samples import Array
 
-_KINDS = {
+STREAM_KINDS = {
     **{kind: kind for kind in ("eeg", "ecg", "eog", "ppg", "motion")},
     **dict.fromkeys(("acc", "accelerometer", "gyro", "gyroscope"), "motion"),
     **dict.fromkeys(("marker", "markers", "trigger", "triggers", "stim", "trg"), "trigger"),
@@ -33,7 +33,7 @@ class XdfRecording(BlockRecording):
         streams, date = load_streams(workspace.readable(self.warn), self.path, self.warn)
         regular = [stream for stream in streams if stream.is_signal]
         main = self._main_stream(regular, member)
-        kept = [stream for stream in regular if stream is main or _KINDS.get(stream.type) != "eeg"]
+        kept = [stream for stream in regular if stream is main or STREAM_KINDS.get(stream.type) != "eeg"]
         self._runs = {stream: fit_runs(stream.stamps, stream.rate) for stream in kept}
         events = [event for stream in streams if not stream.is_signal for event in self._events(stream)]
         self._columns = [(stream, column) for stream in kept for column in range(len(stream.channels))]
@@ -60,7 +60,7 @@ class XdfRecording(BlockRecording):
                     "Give --member a name or a number. " + suggest(member, _titles(streams), "Streams"),
                 )
             return matches[0]
-        candidates = [s for s in streams if _KINDS.get(s.type) == "eeg"] or [
+        candidates = [s for s in streams if STREAM_KINDS.get(s.type) == "eeg"] or [
             s for s in streams if any(channels.electrode(channel["label"]) for channel in s.channels)
         ]
         main = max(candidates, key=lambda stream: stream.values.size, default=None)
@@ -73,7 +73,7 @@ class XdfRecording(BlockRecording):
 
     def _events(self, stream: Stream) -> Iterator[tuple[float, str]]:
         numeric = isinstance(stream.values, np.ndarray)
-        if numeric and len(stream.channels) > 1 and _KINDS.get(stream.type) != "trigger":
+        if numeric and len(stream.channels) > 1 and STREAM_KINDS.get(stream.type) != "trigger":
             self.warn(f"stream {stream.name!r} has no regular rate, and is left out")
             return
         for time, sample in zip(stream.stamps.tolist(), stream.values, strict=True):
@@ -84,10 +84,10 @@ class XdfRecording(BlockRecording):
     def _signal(self, index: int, main: Stream | None) -> Signal:
         stream, column = self._columns[index]
         channel = stream.channels[column]
-        kind = _KINDS.get(channel["type"].lower()) or _KINDS.get(stream.type)
+        kind = STREAM_KINDS.get(channel["type"].lower()) or STREAM_KINDS.get(stream.type)
         name = channel["label"] or (f"ch{column + 1}" if stream is main else f"{stream.name} {column + 1}")
         if stream is main:
-            kind = kind if stream.type in _KINDS else "eeg"
+            kind = kind if stream.type in STREAM_KINDS else "eeg"
         elif kind in (None, "eeg"):
             kind = "aux"
         if kind == "motion" and name.lower() in ("x", "y", "z"):  # muselsl names the sensor in the type
