@@ -10,7 +10,7 @@ Record = Mapping[str, Any]
 
 SAMPLE_TYPES = ("eeg", "ppg", "motion", "ecg", "eog", "aux")
 EVENT_TYPES = ("label", "gap", "state", "stim")
-DERIVED_TYPES = ("metrics", "quality", "gesture", "trigger", "sleep_epoch", "step")
+DERIVED_TYPES = ("metrics", "quality", "gesture", "trigger", "sleep_epoch", "step", "face", "command")
 
 
 class StreamInfo(TypedDict):

@@ -53,6 +53,8 @@ def parse_source(
             f"{text!r} is not a file or the simulator, so --speed, --loop and --paused do not apply",
             "Leave them out, or check the file's path.",
         )
+    if options.get("ca"):
+        options["ca"] = str(Path(options["ca"]).expanduser().absolute())
     if service in ("emotiv", "lsl"):
         return SourceSpec("lsl" if service == "lsl" else "emotiv", text, options)
     options |= {key: str(Path(options[key]).absolute()) for key in _PATH_OPTIONS if key in options}

@@ -13,6 +13,7 @@ from neurocli.stages.zscores import ZScores
 
 _MOMENTS = (*EVENT_TYPES, "gesture", "step")  # things that happen, as against values that last
 _SPOILED = object()
+_VENDORS_OWN = ("excitement", "interest")
 _ROUNDING = 1e-6
 _USUAL_WINDOW, _BLINK_SECONDS = 2.0, 1.0
 
@@ -50,7 +51,7 @@ class When(Stage):
         self._own_fields = [field for field in fields if field[0] not in STAMP_FIELDS]
         self._asks_type = ("type",) in fields
         self._fired_at: float | None = None
-        self._fired = False
+        self._fired = self._has_eeg = False
         self._reset()
 
     def _reset(self) -> None:
@@ -58,11 +59,12 @@ class When(Stage):
         self._open = self._spent = self._known = False
         self._lasting = False  # whether it holds on values that last, so that no moment is needed
         self._spoiled_since: float | None = None
-        self._newest: dict[str, Record] = {"metrics": {}, "quality": {}}
+        self._newest: dict[str, Record] = {"metrics": {}, "vendor": {}, "quality": {}}
 
     def start(self, header: Record) -> Record:
         self._reset()
         self._fired_at = None
+        self._has_eeg = "eeg" in header["streams"]
         self._check.start(header)
         self._z.start(header)
         return {**header, "when": self._condition.text}
@@ -79,6 +81,12 @@ class When(Stage):
         self._check.see(record)
         if _breaks_the_signal(record):
             self._reset()
+        elif kind == "metrics" and record.get("vendor"):
+            if self._has_eeg:  # a name must mean one thing, and with raw EEG that is our own measure
+                record = {
+                    key: value for key, value in record.items() if key in (*STAMP_FIELDS, *_VENDORS_OWN)
+                }
+            self._newest["vendor"] = record
         elif kind in self._newest:
             self._newest[kind] = record
         if self._concerns(record):

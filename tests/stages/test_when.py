@@ -240,3 +240,15 @@ def test_exec_keeps_text_as_text(neuro, tmp_path):
     assert not (tmp_path / "made").exists()
     assert [record["type"] for record in result.records] == ["label", "trigger", "error"]
     assert "chatter" in result.stderr and "status 7" in result.stderr
+
+
+def test_a_vendors_metrics_join_ours_and_never_stand_in_for_them():
+    def times(condition, streams, own):
+        vendors = {"type": "metrics", "t": 2, "vendor": "emotiv", "focus": 0.9, "interest": 0.9}
+        records = [{"type": "header", "streams": streams}, {"type": "metrics", "t": 1, **own}, vendors]
+        return [trigger["t"] for trigger in of_type(run_stage(When(Rule(condition)), records), "trigger")]
+
+    assert times("focus > 0.5 and stillness > 0.5", {}, {"stillness": 1}) == [2]
+    with_eeg = {"eeg": {"rate": 128, "channels": ["O1"]}}
+    assert times("focus > 0.5", with_eeg, {"focus": 0.1}) == []
+    assert times("interest > 0.5 and focus < 0.5", with_eeg, {"focus": 0.1}) == [2]
