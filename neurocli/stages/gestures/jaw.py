@@ -12,6 +12,7 @@ SPILL_SHARE, BEYOND_SPILL_DENSITY = 0.25, 25.0
 JOLT_UV, JOLT_OVER_BACKGROUND = 120.0, 5.0
 # In steps of 20 ms.
 _HOLD, _HOLD_AFTER_JOLT, _RELAXED, _RESTED, _LONGEST = 10, 22, 10, 40, 500
+_STEADY_SHARE = 0.8
 _MOST_COUNTED = 2.0  # so that one spike cannot make up for weak steps
 
 
@@ -84,4 +85,6 @@ class Jaw:
         was_jolted = self._now - self._jolted.get(column, -math.inf) < _HOLD_AFTER_JOLT
         hold = _HOLD_AFTER_JOLT if was_jolted else _HOLD
         run = self._runs[column]
-        return len(run) >= hold and sum(run[-hold:]) >= hold
+        if len(run) < hold or sum(run[-hold:]) < hold:
+            return False
+        return not was_jolted or sum(share >= 1 for share in run) >= _STEADY_SHARE * hold
