@@ -61,7 +61,8 @@ class Ambient:
 
     def add_metrics(self, record: Record) -> None:
         t, spoiled = record["t"], record.get("spoiled") or ()
-        if self._moments and not 0 <= t - self._moments[-1].t <= _BREAK_SECONDS:
+        # A vendor's streams are stamped apart, so a small step back is no break.
+        if self._moments and abs(t - self._moments[-1].t) > _BREAK_SECONDS:
             self._moments.clear()
         if not self._moments:
             self._began = t - (record.get("window") or 0)

@@ -1,23 +1,41 @@
 import ast
 import csv
+import math
 import stat
 from contextlib import closing
 from itertools import pairwise
 
 import pytest
 import trustme
-from cortex_emulator import CLIENT_ID, COLUMNS, HEADSET, SCORES, SECRET, SENSORS, TOKEN, Cortex, eeg_values
+from cortex_emulator import (
+    CLIENT_ID,
+    COLUMNS,
+    HEADSET,
+    MOTION,
+    SCORES,
+    SECRET,
+    SENSORS,
+    TOKEN,
+    Cortex,
+    eeg_values,
+)
 from harness import of_type, wait_for
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+from stim_rig import Rig
 
 from neurocli import keys
 from neurocli.api import emotiv, sessions
+from neurocli.api.doctor import running
+from neurocli.daemon.latest import Latest
 from neurocli.errors import NeuroError
 from neurocli.sources.cortex import CortexSource
 from neurocli.sources.cortex.translator import Translator
 from neurocli.sources.spec import parse_source
+from neurocli.stages.base import run_stage
 from neurocli.stages.fields import FieldCheck
+from neurocli.stages.gestures import Gestures
 
 SETTINGS = {"eegRate": 128, "memsRate": 32}
 
@@ -180,6 +198,8 @@ def test_everything_works_without_an_eeg_licence(cortex, neuro, has_motion):
     assert (status["metrics"]["focus"], status["quality"]["quality"]) == (0.7, 1)
     assert "refused the stream eeg" in status["warnings"][0] and "paid licence" in status["warnings"][0]
     assert len(status["warnings"]) == (1 if has_motion else 2)
+    fixes = [check["fix"] for check in running.signal(None) if check["detail"] in status["warnings"]]
+    assert "work without it" in fixes[0] and all("docs/emotiv.md" in fix for fix in fixes)
 
 
 def test_labels_go_back_and_a_lost_connection_rejoins_the_session(cortex, neuro, home):
@@ -294,3 +314,40 @@ def test_a_real_headsets_messages(shared_data):
     assert next(r["focus"] for r in of_type(records, "metrics") if r["focus"]) == 0.202981
     assert of_type(records, "metrics")[0]["channels"]["AF3"]["beta_abs"] == 2.609
     assert of_type(records, "quality")[0]["quality"] == 1
+
+
+@pytest.mark.parametrize("licensed", [True, False])
+def test_a_clench_that_cortex_reports_disarms(cortex, neuro, licensed):
+    cortex.licensed = licensed
+    with Rig(neuro) as rig:
+        sessions.start("emotiv", options=cortex.options)
+        rig.arm()
+        cortex.face = ["neutral", "neutral", 0.0, "clench", 0.8]
+        rig.is_stopped_by("clench")
+
+
+def test_scores_stamped_behind_the_bands_do_not_restart_the_ambient_line():
+    translator, latest = Translator({name: COLUMNS[name] for name in ("met", "pow")}, SETTINGS), Latest()
+    for step in range(200):
+        records = fed(translator, "pow", [1.0] * len(COLUMNS["pow"]), step / 8)
+        if step % 80 == 0:
+            records += fed(translator, "met", list(SCORES.values()), step / 8 - 0.01)
+        assert records[0]["t"] <= records[-1]["t"]
+        for rounding, record in enumerate(records):  # as when the daemon puts them on the data clock
+            latest.note({**record, "t": record["t"] - 1e-6 * rounding})
+    assert latest.ambient.summary()["values"] == pytest.approx({"focus": 0.7, "stress": 0.2})
+
+
+def test_a_nod_is_found_in_the_quaternions():
+    translator = Translator({"mot": COLUMNS["mot"]}, SETTINGS)
+    for n in range(96):
+        pitch = 20 * math.sin(math.pi * (n - 32) / 24) ** 2 * (32 <= n < 56)
+        pose = Rotation.from_euler("y", pitch - 70, degrees=True)
+        x, y, z, w = pose.as_quat().tolist()
+        values = [w, x, y, z, *pose.inv().apply([0, 0, 1]).tolist(), *list(MOTION.values())[7:]]
+        fed(translator, "mot", [n % 32, 0, *values], 1000 + n / 32)
+    records = [
+        {"type": "header", "streams": translator.streams},
+        *({**c, "t": c["n"] / 32} for c in translator.flush()),
+    ]
+    assert [found["gesture"] for found in of_type(run_stage(Gestures(), records), "gesture")] == ["nod"]

@@ -18,6 +18,8 @@ _FIXES = {
 }
 _LINK_FIX = "Move closer to the receiver, and away from USB 3 ports and Wi-Fi routers."
 _WARNING_FIXES = {
+    "refused the stream eeg": "Emotiv's scores and gestures work without it; see docs/emotiv.md.",
+    "Cortex": "See docs/emotiv.md.",
     "latency": "Set the serial latency timer to 1 ms; see docs/headsets.md.",
     "declared": "Check that the board's name and its sampling rate match the device.",
 }

@@ -25,6 +25,7 @@ class Translator:
         }
         self._readings = Readings(self._columns)
         self._least_delay = math.inf
+        self._measured_at = -math.inf
         self._facts: dict[str, object] = {}
         self.streams: dict[str, StreamInfo] = {one.kind: one.info for one in self._samplers.values()}
         self.vendor_streams = [kind for kind, needs in _VENDOR_STREAMS.items() if needs & columns.keys()]
@@ -62,6 +63,8 @@ class Translator:
 
     def _measured(self, stream: str, sample: Record, t: float) -> Iterator[Record]:
         readings = self._readings
+        # Each stream has its own stamps, and to a reader a step back in time is a break in the signal.
+        t = self._measured_at = max(t, self._measured_at)
         readings.hold(stream, sample, t)
         if stream in ("met", "pow"):
             yield readings.metrics(t)
