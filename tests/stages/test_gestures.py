@@ -12,6 +12,7 @@ from neurocli.api.streams import subscribe
 from neurocli.errors import NeuroError, RefusedError
 from neurocli.stages.base import run_stage
 from neurocli.stages.gestures import Gestures
+from neurocli.stages.gestures.vocabulary import BlinkPairs, Found
 from neurocli.stages.gestures.waiting import Prompt
 from neurocli.stages.metrics import Metrics
 from neurocli.stim.trains import Train
@@ -275,3 +276,19 @@ def test_a_held_clench_stops_a_train_on_a_pty(neuro):
         clench = of_type(subscribe("gesture", last=60, duration=0.1), "gesture")[0]
         assert (clench["gesture"], clench["via"]) == ("clench", "standard")
         assert clench["t"] - clench["onset"] <= 0.3
+
+
+def test_only_two_quick_and_separate_blinks_confirm(shared_data):
+    """This resting volunteer has slow swings, and one that reaches the channels at different times."""
+    blinks = found(replayed(shared_data / "eyes/eegmmidb/S002R01.edf"))
+    assert np.diff([blink["t"] for blink in blinks]).min() > 0.1
+    assert sum(blink["action"] == "confirm" for blink in blinks) <= 4
+
+
+@pytest.mark.parametrize(
+    ("lengths", "second"), [((0.3, 0.3), "double_blink"), ((0.5, 0.3), "blink"), ((0.3, 0.5), "blink")]
+)
+def test_a_slow_swing_is_no_half_of_a_double_blink(lengths, second):
+    pairs = BlinkPairs()
+    blinks = [Found("blink", at, {"t": at + length}) for at, length in zip((1, 1.6), lengths, strict=True)]
+    assert [pairs.named(blink).gesture for blink in blinks] == ["blink", second]

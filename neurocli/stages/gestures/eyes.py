@@ -45,7 +45,7 @@ class Eyes:
 
     def reset(self) -> None:
         self._history: deque[list[float]] = deque(maxlen=2 * _FLANK + _CALM)
-        self._last_peak = -math.inf
+        self._last_peak = self._reopened = -math.inf
         self._last_shape: dict[int, float] = {}
 
     def adapt(self, background: list[float]) -> None:
@@ -65,6 +65,7 @@ class Eyes:
                 shape = self._shape(pulse)
                 if self._is_usual(column, pulse.height) and (name := self._name(column, pulse, shape)):
                     self._last_peak, self._last_shape = self._now + 1 + pulse.peak, shape
+                    self._reopened = self._now
                     self._learn(name, shape)
                     return name, -1 - pulse.start
         return None
@@ -78,7 +79,9 @@ class Eyes:
         if len(x) <= _FLANK or math.isnan(sum(x)):
             return None
         peak = max(range(len(x) - _FLANK, len(x)), key=x.__getitem__)
-        if since - (len(x) - 1 - peak) < _SAME_BLINK:
+        ago = len(x) - 1 - peak
+        # Eyes cannot close again before they have opened: that is the same blink, seen on another channel.
+        if since - ago < _SAME_BLINK or self._now - ago <= self._reopened:
             return None
         first = int(max(0, peak - _FLANK, len(x) - 1 - since))
         foot = min(range(first, peak), key=x.__getitem__)

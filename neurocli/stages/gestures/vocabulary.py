@@ -18,6 +18,8 @@ ACTIONS: dict[str, str | None] = {
     "push": "go_ahead",
 }
 DOUBLE_SECONDS = 0.7
+QUICK_SECONDS = 0.4
+"""A slower swing is a droop of the lids or a glance, and is no half of a double blink."""
 
 
 class Found(NamedTuple):
@@ -31,11 +33,13 @@ class BlinkPairs:
     """The second blink of a run is a double blink. A flutter thus confirms once, not again and again."""
 
     def __init__(self) -> None:
-        self._previous, self._run = -math.inf, 0
+        self._previous, self._run, self._is_quick = -math.inf, 0, False
 
     def named(self, found: Found) -> Found:
         if found.gesture != "blink":
             return found
         previous, self._previous = self._previous, found.onset
         self._run = self._run + 1 if 0 < found.onset - previous <= DOUBLE_SECONDS else 1
-        return Found("double_blink", previous, found.stamp) if self._run == 2 else found
+        was_quick, self._is_quick = self._is_quick, found.stamp["t"] - found.onset <= QUICK_SECONDS
+        is_double = self._run == 2 and was_quick and self._is_quick
+        return Found("double_blink", previous, found.stamp) if is_double else found
