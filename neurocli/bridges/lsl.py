@@ -169,7 +169,7 @@ def _described(kind: str, info: Record) -> list[dict[str, str]]:
 
 def _marker_text(record: Record) -> str:
     kind = record["type"]
-    if kind == "gesture":
+    if kind == "gesture" and not record.get("replayed"):
         return f"gesture:{record.get('gesture')}"
     if kind == "stim" and record.get("ok") is True:
         return f"stim:{record.get('target')}"

@@ -7,7 +7,7 @@ import pytest
 from harness import of_type
 from lsl_confinement import confine_lsl
 
-from neurocli.bridges.lsl import Timeline
+from neurocli.bridges.lsl import Timeline, _marker_text
 
 
 def test_a_session_makes_the_round_trip_and_is_still_known_for_simulated(neuro):
@@ -47,3 +47,8 @@ def test_a_saved_stream_is_stamped_as_it_is_played_and_is_not_live():
     timeline.jump()
     timeline.follow(900.0, now + 6, True)
     assert timeline.unix_time(900.0) == pytest.approx(now + 6, abs=1e-3)
+
+
+def test_a_gesture_read_back_from_a_recording_is_no_marker():
+    nod = {"type": "gesture", "gesture": "nod"}
+    assert [_marker_text(nod), _marker_text({**nod, "replayed": True})] == ["gesture:nod", ""]
