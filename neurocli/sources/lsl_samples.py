@@ -17,6 +17,7 @@ from neurocli.records.samples import Array
 from neurocli.records.types import main_stream
 
 _EVEN_WITHIN = 0.05  # of a sample period
+_EXACT_WITHIN = 0.002
 _EVEN_SECONDS = 1.0
 _LONGEST_HOLE_SECONDS = 60.0  # beyond this, the sender's clock was set
 _PAIRING_SECONDS = 0.25
@@ -74,7 +75,9 @@ class SampleCounter:
         for at in np.flatnonzero(np.abs(steps - 1) > _EVEN_WITHIN).tolist():
             step, n = float(steps[at]), self._next + at + sum(losses.values())
             is_jump = 1.5 < step < _LONGEST_HOLE_SECONDS * self._rate
-            if is_jump and n - self._even_since >= _EVEN_SECONDS * self._rate:
+            # Before evenness is proven, a jump of exactly so many samples is no accident either.
+            is_exact = self._even_since == 0 and abs(step - round(step)) < _EXACT_WITHIN
+            if is_jump and (is_exact or n - self._even_since >= _EVEN_SECONDS * self._rate):
                 losses[at] = round(step) - 1
             if not is_jump or abs(step - round(step)) > _EVEN_WITHIN:
                 self._even_since = n + losses.get(at, 0)

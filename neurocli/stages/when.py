@@ -70,7 +70,7 @@ class When(Stage):
         return {**header, "when": self._condition.text}
 
     def consumes(self, record: Record) -> bool:
-        return record["type"] in ("metrics", "trigger")
+        return record["type"] in ("metrics", "trigger", "face", "command")
 
     def feed(self, record: Record) -> Iterator[Record]:
         kind = record["type"]

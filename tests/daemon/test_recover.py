@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 import neurocli
 from neurocli.api import recovery
-from neurocli.api.sessions import ask
 
 
 def values(path):
@@ -27,7 +26,7 @@ def test_kill_9_leaves_recordings_that_are_all_finished(neuro, inline, ramp, sta
         inline("record", target, "--background", "--force", "-s", name)
     for name in targets:
         status_when(lambda status: status["recording"]["duration"] > 1, name)
-        ask("stim_send", name, target="log", trigger={"type": "trigger", "why": "test"}, params={})
+        inline("stim", "send", "--now", "-s", name)
         neurocli.label("the last moment", name)
     assert "nothing to recover" in inline("recover").stderr
     assert "still being written" in inline("recover", "plain.jsonl", status=1).stderr

@@ -154,3 +154,8 @@ def test_a_silent_gyroscope_does_not_hold_up_the_accelerometer():
     acc, gyro = pair.joined(0, chunk)["data"]
     assert acc.tolist() == [1] * 20
     assert np.isnan(gyro).all()
+
+
+def test_a_loss_right_after_connecting_is_counted():
+    stamps = 1.8e9 + np.r_[0:12, 24:36] / RATE
+    assert SampleCounter(RATE).runs(stamps) == [(0, 12, 0), (12, 24, 24)]

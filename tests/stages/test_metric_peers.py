@@ -22,11 +22,10 @@ BANDS = {"delta": (1, 4), "theta": (4, 8), "alpha": (8, 13), "beta": (13, 30), "
 # File, window, and two mirrored pairs, the frontal one first.
 RECORDINGS = {
     "whole microvolts, so many ties": ("eyes/eegmmidb/S001R02.edf", 4, ["F3", "F4", "C3", "C4"]),
-    "a 4,000 µV offset": ("eyes/emotiv/EEG Eye State.arff", 2, ["F3", "F4", "T7", "T8"]),
+    "a 4,000 µV offset": ("devices/emotiv/epocx_a.edf", 2, ["F3", "F4", "T7", "T8"]),
     "500 Hz": ("arithmetic/Subject00_1.edf", 2, ["F3", "F4", "C3", "C4"]),
     "Muse": ("devices/muselsl/subjecta-relaxed-1.csv", 3, ["AF7", "AF8", "TP9", "TP10"]),
 }
-EPOC_COLUMNS = {"rate": "128", "channels": "AF3,F7,F3,FC5,T7,P7,O1,O2,P8,T8,FC6,F4,F8,AF4,eyes"}
 START, SECONDS, HOP = 12, 18, 2
 
 # In a process of its own, since numba reads its settings once.
@@ -131,8 +130,7 @@ class Run:
     """Our records of one recording, and the peers' values for the last window that has no artefact."""
 
     def __init__(self, path, window, names):
-        options = EPOC_COLUMNS if path.suffix == ".arff" else {}
-        first, *records = replayed(path, START + SECONDS, **options)
+        first, *records = replayed(path, START + SECONDS)
         info = first["streams"]["eeg"]
         rate = round(info["rate"])
         x = joined(records)[[info["channels"].index(name) for name in names], START * rate :]
