@@ -43,7 +43,7 @@ def metrics_line(record: Record) -> Text:
             f"{share:.2f} ".lstrip("0") if is_number(share) else " –  "
         )
         if band == "alpha":
-            line.append(bar(share or 0, 10, style)).append(" ")
+            line.append(bar(share or 0, 5, style)).append(" ")
     for key, name in _BESIDE_THE_BANDS.items():
         if is_number(value := record.get(key)):
             line.append(f"{name} ", "dim").append(
