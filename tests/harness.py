@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import queue
-import shutil
 import subprocess
 import sys
 import threading
@@ -47,10 +46,6 @@ def wait_for(condition, what="the condition"):
 def skip_or_fail(reason):
     """What a developer's machine may lack, CI must have."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-
-def require_program(name):
-    return shutil.which(name) or skip_or_fail(f"{name} is not installed")
 
 
 @dataclass

@@ -15,6 +15,7 @@ from neurocli.errors import RefusedError
 from neurocli.stim.ledger import read_log
 
 STOP = b"S\n"
+MARK = b"\xfe"
 # No limit here depends on how quick the machine is.
 BOX = {
     "backend": '"template_serial"',
@@ -74,9 +75,15 @@ class Rig:
     def received(self, ending=b""):
         """The bytes since the last call, once they end so."""
 
-        def has_ended():
+        def has_passed_the_mark():
             with contextlib.suppress(BlockingIOError):
                 self._unread += os.read(self._ours, 65536)
+            return MARK in self._unread
+
+        def has_ended():
+            os.write(self._theirs, MARK)  # a pty delivers late but in order, so all before this has then come
+            wait_for(has_passed_the_mark, "the mark on the port")
+            self._unread = self._unread.replace(MARK, b"")
             return self._unread.endswith(ending)
 
         wait_for(has_ended, f"{ending!r} on the port")
