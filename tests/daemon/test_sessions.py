@@ -63,9 +63,9 @@ def test_a_stall_and_the_deaths_of_the_pipeline_and_the_driver(neuro, status_whe
     reader.next("state", lambda record: record["state"] == "streaming")
 
     os.kill(healthy["processors"][0]["pid"], signal.SIGSTOP)
+    asked = neurocli.status()["t"]
     timed = neurocli.subscribe("metrics", duration=2)
     next(timed)
-    asked = neurocli.status()["t"]
     status_when(lambda status: status["t"] > asked + 9)  # at this speed, over 1.5 s past its end
     os.kill(healthy["processors"][0]["pid"], signal.SIGCONT)
     assert of_type(timed, "metrics")[-1]["t"] > asked
