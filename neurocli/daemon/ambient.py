@@ -128,6 +128,10 @@ def trend(before: list[float], after: list[float], least_change: float) -> int:
 
 def _dominant(moments: list[_Moment]) -> dict[str, Any] | None:
     """The band that is the largest on the most channels, and where it is strongest."""
+    # Channels are compared over the same moments: blinks take the open-eyed ones from frontal channels alone.
+    most = max((len(moment.shares) for moment in moments), default=0)
+    fullest = [moment for moment in moments if len(moment.shares) == most]
+    moments = fullest if len(fullest) >= LEAST_CLEAN_SHARE * len(moments) else moments
     rows: dict[str, list[list[float]]] = {}
     for moment in moments:
         for name, shares in moment.shares.items():

@@ -45,6 +45,10 @@ def test_a_steady_person_and_steady_numbers_get_next_to_no_arrows():
     assert sum(trend(before, (after + 0.3).tolist(), 0.08) == 1 for before, after in draws) >= 285
 
 
+def test_blinks_do_not_move_alpha_to_the_forehead():
+    assert "alpha dominant TP9/TP10" in lines_over(replayed("sim", 13))[13]
+
+
 def test_poor_signal_gives_no_scores():
     def unplugged(record):
         if record["type"] != "eeg" or record["t"] < 12:
