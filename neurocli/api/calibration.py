@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from neurocli.api import events, files, processors, sessions, streams
+from neurocli.daemon.wire import STANDARD
 from neurocli.errors import NeuroError, UsageError, file_error
 from neurocli.records.notices import warn
-from neurocli.records.types import Record
+from neurocli.records.types import MIN_EEG_RATE, Record
 from neurocli.stages import baseline
 from neurocli.stages.calibration import Block, alpha_response, make_baseline
-from neurocli.stages.metrics.stage import MIN_RATE
 
 BLOCK_SECONDS = 60.0
 MIN_SECONDS, MAX_SECONDS = 5.0, 600.0
@@ -101,7 +101,7 @@ def _eeg_header(records: Iterator[Record], name: str) -> Record:
     header = next(records, {})
     if header.get("type") == "error":
         raise NeuroError.from_record(header)
-    if header.get("streams", {}).get("eeg", {}).get("rate", 0) < MIN_RATE:
+    if header.get("streams", {}).get("eeg", {}).get("rate", 0) < MIN_EEG_RATE:
         raise NeuroError("no-eeg", f"{name} has no EEG to calibrate on", "Calibration needs raw EEG samples.")
     return header
 
@@ -191,6 +191,6 @@ def _refresh_standard_pipeline(session: str | None, changed: Path) -> None:
         status = sessions.status(session)
         running = status["state"] not in ("none", "stopped")
         if running and baseline.subject_folder(status.get("subject")) == changed:
-            processors.reset("standard", session)
+            processors.reset(STANDARD, session)
     except NeuroError as error:
         warn(f"the session's own scores keep their old baseline: {error.message}")

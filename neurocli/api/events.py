@@ -6,7 +6,7 @@ from typing import Any
 from neurocli import config
 from neurocli.api.sessions import ask, connect_to
 from neurocli.daemon.client import REPLY_SECONDS
-from neurocli.daemon.wire import END
+from neurocli.daemon.wire import END, STANDARD
 from neurocli.errors import NeuroError, UsageError
 from neurocli.records.codec import encode
 from neurocli.records.types import Record
@@ -43,7 +43,7 @@ def label(
 def publish(records: Iterable[Record], session: str | None = None, via: str = "publish") -> Record:
     """Puts records on a session's bus, marked with `via`. Returns how many were published and dropped."""
     name = config.session_name(session)
-    if config.checked_name(via, "name to publish under") == "standard":
+    if config.checked_name(via, "name to publish under") == STANDARD:
         raise UsageError("bad-name", "'standard' is the session's own pipeline", "Choose another name.")
     with connect_to(name) as connection:
         connection.request("publish", session=name, via=via)

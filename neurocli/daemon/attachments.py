@@ -1,9 +1,9 @@
 """Attaching, detaching and resetting a session's pipelines."""
 
-from neurocli.daemon.latest import STANDARD
 from neurocli.daemon.launch import Launch
 from neurocli.daemon.session import Session
 from neurocli.daemon.supervisor import Processor
+from neurocli.daemon.wire import STANDARD
 from neurocli.errors import NeuroError, UsageError, suggest
 from neurocli.records.codec import encode
 from neurocli.records.types import Record

@@ -4,9 +4,9 @@ from typing import Any
 
 from neurocli.daemon.ambient import Ambient
 from neurocli.daemon.clock import steady
+from neurocli.daemon.wire import STANDARD
 from neurocli.records.types import Record
 
-STANDARD = "standard"
 _STALE_SECONDS = 15.0  # Emotiv's scores come every 10 s
 
 

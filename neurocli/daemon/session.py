@@ -13,7 +13,7 @@ from neurocli.daemon.clock import steady
 from neurocli.daemon.driver import RELEASE_SECONDS
 from neurocli.daemon.event_log import EventLog
 from neurocli.daemon.intake import Intake
-from neurocli.daemon.latest import STANDARD, Latest
+from neurocli.daemon.latest import Latest
 from neurocli.daemon.launch import Launch
 from neurocli.daemon.reader import Reader
 from neurocli.daemon.reconnection import Reconnection
@@ -22,10 +22,10 @@ from neurocli.daemon.remote import Remote
 from neurocli.daemon.spawn import module_command
 from neurocli.daemon.supervisor import Processor
 from neurocli.daemon.timing import Timing
-from neurocli.daemon.wire import END
+from neurocli.daemon.wire import END, STANDARD
 from neurocli.errors import NeuroError, NoSessionError
 from neurocli.records.codec import encode
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import MIN_EEG_RATE, Record, is_number
 from neurocli.sources.spec import SourceSpec
 
 
@@ -85,7 +85,7 @@ class Session:
         streams = self.bus.headers[None]["streams"]
         has_faces = {"face", "command"} & set(self.bus.headers[None].get("vendor_streams", ()))
         if (
-            streams.get("eeg", {}).get("rate", 0) >= 16
+            streams.get("eeg", {}).get("rate", 0) >= MIN_EEG_RATE
             or streams.keys() & {"ppg", "ecg", "motion"}
             or has_faces
         ):

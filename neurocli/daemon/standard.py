@@ -10,12 +10,11 @@ from neurocli.records.codec import encode
 from neurocli.records.files import write_all
 from neurocli.records.notices import warn
 from neurocli.records.reader import RecordReader
-from neurocli.records.types import Record
+from neurocli.records.types import MIN_EEG_RATE, Record
 from neurocli.stages.base import Stage
 from neurocli.stages.baseline import load_baseline
 from neurocli.stages.gestures.stage import Gestures, push_is_on
 from neurocli.stages.metrics import Metrics, registry
-from neurocli.stages.metrics.stage import MIN_RATE
 from neurocli.stages.quality import Quality
 
 HOP_SECONDS = 0.5
@@ -25,7 +24,7 @@ HEAVY_SAMPLES_PER_SECOND = 16 * 500
 def stages_for(header: Record) -> list[Stage]:
     """Each is given every record, in this order. Gestures and quality are first: pulses depend on them."""
     eeg = header["streams"].get("eeg")
-    if not eeg or eeg["rate"] < MIN_RATE:
+    if not eeg or eeg["rate"] < MIN_EEG_RATE:
         return [Gestures(_push_is_on()), Metrics(hop=HOP_SECONDS)]
     is_heavy = len(eeg["channels"]) * eeg["rate"] > HEAVY_SAMPLES_PER_SECOND
     slow = [key for key, metric in registry.BY_KEY.items() if metric.slow and "eeg" in metric.streams]

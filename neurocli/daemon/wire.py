@@ -7,6 +7,8 @@ from neurocli.formats.captures import interrupted
 from neurocli.records.codec import MAX_LINE_BYTES
 
 PROTOCOL = 1
+STANDARD = "standard"
+"""The name of the pipeline that every session has."""
 RING_SECONDS = 60.0
 END = b'{"type":"end"}\n'
 NOTICE_PREFIX = b'{"type":"notice"'

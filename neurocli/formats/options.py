@@ -43,6 +43,11 @@ def voltage_unit(text: str) -> str | None:
     return _UNIT_WORDS.get(folded) or next((unit for unit in MICROVOLTS_IN if unit.lower() == folded), None)
 
 
+def microvolts_per_unit(stream: Mapping[str, object]) -> float:
+    """What brings a stream's samples to µV; 1 if its unit is no voltage, or it states none."""
+    return MICROVOLTS_IN[voltage_unit(str(stream.get("unit", ""))) or "uV"]
+
+
 def _rate(text: str) -> float:
     try:
         rate = float(text.lower().removesuffix("hz"))

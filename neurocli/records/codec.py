@@ -49,15 +49,19 @@ def _decode_leniently(line: bytes, error: orjson.JSONDecodeError) -> Any:
     import json
 
     try:
-        text = line.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = line.decode("cp1252", errors="replace")
-    try:
-        record = json.loads(text, parse_constant=lambda _: None)
+        record = json.loads(decode_text(line), parse_constant=lambda _: None)
         orjson.dumps(record)
     except (ValueError, RecursionError, TypeError):
         raise ValueError(f"it is not JSON (column {error.colno})") from None
     return record
+
+
+def decode_text(line: bytes) -> str:
+    """UTF-8, or else what Windows editors save."""
+    try:
+        return line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return line.decode("cp1252", errors="replace")
 
 
 def pack(data: Any) -> str:

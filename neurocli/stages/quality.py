@@ -11,17 +11,16 @@ from neurocli.dsp.artifacts import find_artifacts
 from neurocli.dsp.faults import FLAT, MISSING, RAILED, amplitude_warning, channel_faults
 from neurocli.dsp.quality import Level, levels
 from neurocli.errors import NeuroError, UsageError
-from neurocli.formats.options import MICROVOLTS_IN, voltage_unit
+from neurocli.formats.options import microvolts_per_unit
 from neurocli.records.notices import warn
 from neurocli.records.samples import Array
-from neurocli.records.types import Record, is_number, stamp_of
+from neurocli.records.types import MIN_EEG_RATE, Record, is_number, stamp_of
 from neurocli.stages.base import Stage
 from neurocli.stages.blanking import Blanker
 from neurocli.stages.lowpassed import muscle_losses
 from neurocli.stages.windows import Window, Windower
 
 MIN_WINDOW, MAX_WINDOW = 0.5, 30.0
-MIN_RATE = 16
 HISTORY_SECONDS = 10.0
 CONTACT_FRESH_SECONDS = 5.0
 GOOD_CONTACT = 0.5
@@ -51,7 +50,7 @@ class Quality(Stage):
     def start(self, header: Record) -> Record:
         eeg = header["streams"].get("eeg")
         self._judge, self._contacts = None, _Contacts()
-        if eeg and eeg["rate"] >= MIN_RATE and eeg["channels"]:
+        if eeg and eeg["rate"] >= MIN_EEG_RATE and eeg["channels"]:
             hop = max(1, round(self._hop * eeg["rate"]))
             self._windower = Windower(eeg, round(self._window * eeg["rate"]), hop)
             self._judge, self._blanker = _Judge(header, hop), Blanker(eeg)
@@ -87,7 +86,7 @@ class Quality(Stage):
         if self._judge is None and not self._produced:
             raise NeuroError(
                 "no-eeg",
-                f"quality needs EEG at {MIN_RATE} Hz or more, or a device's contact values; the input has neither",
+                f"quality needs EEG at {MIN_EEG_RATE} Hz or more, or a device's contact values; the input has neither",
                 "See what a file holds with: neuro inspect FILE",
             )
         if not self._produced:
@@ -128,7 +127,7 @@ class _Judge:
         self.names: list[str] = eeg["channels"]
         self.mains_hz: int | None = None
         self._rate = eeg["rate"]
-        self._scale = MICROVOLTS_IN[voltage_unit(str(eeg.get("unit", ""))) or "uV"]
+        self._scale = microvolts_per_unit(eeg)
         self._limits = eeg.get("range") if self._scale == 1 else None
         self._hop = hop
         self._last_n: int | None = None

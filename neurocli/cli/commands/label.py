@@ -9,6 +9,7 @@ from neurocli.api import events, sessions
 from neurocli.cli import options as opt
 from neurocli.cli.output import Output
 from neurocli.errors import NeuroError, UsageError, no_session
+from neurocli.records.codec import decode_text
 from neurocli.records.notices import warn
 
 app = opt.new_app()
@@ -72,12 +73,8 @@ def label(
 
 def _lines() -> Iterator[tuple[int, str]]:
     for number, raw in enumerate(sys.stdin.buffer, 1):
-        try:
-            line = raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            line = raw.decode("cp1252", errors="replace")
-        if line.strip():
-            yield number, line.strip()
+        if line := decode_text(raw).strip():
+            yield number, line
 
 
 def _moment(at: str) -> dict[str, Any]:

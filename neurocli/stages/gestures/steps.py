@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurocli.dsp.reflex import WINDOW_SECONDS, slow_and_fast
-from neurocli.formats.options import MICROVOLTS_IN, voltage_unit
+from neurocli.formats.options import microvolts_per_unit
 from neurocli.records.samples import Array
 from neurocli.records.types import Record
 from neurocli.stages.blanking import LEAST_KEPT, Blanker, filled
@@ -34,7 +34,7 @@ class Stepper:
         self.hop = max(1, round(STEP_SECONDS * rate))
         self.blanker = Blanker(eeg)
         self._rows = [eeg["channels"].index(name) for name in names]
-        self._scale = MICROVOLTS_IN[voltage_unit(str(eeg.get("unit", ""))) or "uV"]
+        self._scale = microvolts_per_unit(eeg)
         info = {"rate": rate, "channels": names, "range": eeg.get("range") if self._scale == 1 else None}
         self._watch = FaultWatch(info, round(_SETTLE_SECONDS * rate))
         self._size, self._context = round(WINDOW_SECONDS * rate), round(_CONTEXT_SECONDS * rate)

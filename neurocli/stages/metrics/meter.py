@@ -6,7 +6,7 @@ from typing import Any
 
 from neurocli.dsp.artifacts import NO_LOSS, find_artifacts
 from neurocli.dsp.faults import amplitude_warning, channel_faults
-from neurocli.formats.options import MICROVOLTS_IN, voltage_unit
+from neurocli.formats.options import microvolts_per_unit
 from neurocli.records.notices import warn
 from neurocli.records.types import Record
 from neurocli.stages.baseline import Baseline
@@ -41,7 +41,7 @@ class Meter:
         self._eeg, self._window, self._period, self._body = eeg, window, period, body
         rate = eeg["rate"] if eeg else 1.0
         self._layout = Layout(eeg["channels"] if eeg else [], rate, max(1, round(window * rate)))
-        self._scale = MICROVOLTS_IN[voltage_unit(str(eeg.get("unit", ""))) or "uV"] if eeg else 1.0
+        self._scale = microvolts_per_unit(eeg) if eeg else 1.0
         self._keys = [metric.key for metric in metrics]
         self._channel_keys = [metric.key for metric in metrics if metric.per_channel]
         self._never = {metric.key: why for metric in metrics if (why := self._obstacle(metric))}

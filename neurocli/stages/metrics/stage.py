@@ -6,7 +6,7 @@ from neurocli.dsp.artifacts import NO_LOSS
 from neurocli.errors import NeuroError
 from neurocli.records.codec import sample_count
 from neurocli.records.notices import warn
-from neurocli.records.types import Record, stamp_of
+from neurocli.records.types import MIN_EEG_RATE, Record, stamp_of
 from neurocli.stages.base import Stage
 from neurocli.stages.baseline import load_baseline
 from neurocli.stages.blanking import Blanker
@@ -20,7 +20,6 @@ from neurocli.stages.metrics.vendor import VendorMetrics
 from neurocli.stages.windows import Windower
 
 MIN_WINDOW = 0.25
-MIN_RATE = 16
 SLOW_SECONDS = 1.0
 
 
@@ -50,7 +49,7 @@ class Metrics(Stage):
 
     def start(self, header: Record) -> Record:
         streams = header["streams"]
-        eeg = streams["eeg"] if streams.get("eeg", {}).get("rate", 0) >= MIN_RATE else None
+        eeg = streams["eeg"] if streams.get("eeg", {}).get("rate", 0) >= MIN_EEG_RATE else None
         self._streams, self._waiting = streams, None
         self._clock = "eeg" if eeg else Body.clock_stream(streams)
         self._passes_metrics = eeg is None
@@ -123,7 +122,8 @@ class Metrics(Stage):
             has = ", ".join(f"{name} at {s['rate']:g} Hz" for name, s in self._streams.items())
             raise NeuroError(
                 "no-eeg",
-                f"metrics needs EEG at {MIN_RATE} Hz or more, PPG, ECG or motion; the input has {has or 'no samples'}",
+                f"metrics needs EEG at {MIN_EEG_RATE} Hz or more, PPG, ECG or motion;"
+                f" the input has {has or 'no samples'}",
                 "See what a file holds with: neuro inspect FILE",
             )
         if not self._produced:
