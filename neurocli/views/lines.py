@@ -11,6 +11,7 @@ from neurocli.views.emotiv import command_line, face_line
 from neurocli.views.gestures import gesture_line
 from neurocli.views.metrics import metrics_line
 from neurocli.views.quality import quality_line
+from neurocli.views.sleep import sleep_epoch_line
 from neurocli.views.stim import arm_line, disarm_line, stim_line
 from neurocli.views.text import STATE_STYLES, clock, number, plain, values_text
 
@@ -53,6 +54,7 @@ _DRAWERS: dict[str, Callable[[Record], Text]] = {
     "epoch": epoch_line,
     "epoch_rejected": rejected_line,
     "tokens": tokens_line,
+    "sleep_epoch": sleep_epoch_line,
     "label": _label,
     "gap": _gap,
     "state": _state,
