@@ -33,6 +33,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "when": "Turn a condition into triggers.",
     },
     "History": {
+        "sleep": "Stage a night's sleep, and draw its hypnogram.",
         "calibrate": "Store a personal baseline and alpha peak.",
     },
     "Kept running": {

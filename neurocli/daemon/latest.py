@@ -8,6 +8,7 @@ from neurocli.daemon.wire import STANDARD
 from neurocli.records.types import Record
 
 _STALE_SECONDS = 15.0  # Emotiv's scores come every 10 s
+_STALE_SLEEP_SECONDS = 45.0  # an epoch comes every 30 s
 
 
 class Latest:
@@ -19,13 +20,16 @@ class Latest:
         self.quality: Record | None = None
         self._quality_at = 0.0
         self._metrics: dict[str | None, tuple[float, Record]] = {}
+        self._sleep: tuple[float, Record] | None = None
 
     def note(self, record: Record) -> None:
-        """Takes a `metrics` or `quality` record."""
+        """Takes a `metrics`, `quality` or `sleep_epoch` record."""
         via = record.get("via")
         if via not in (None, STANDARD):
             return
-        if record["type"] == "metrics":
+        if record["type"] == "sleep_epoch":
+            self._sleep = steady(), {key: value for key, value in record.items() if key != "features"}
+        elif record["type"] == "metrics":
             self._metrics[via] = steady(), record
             if via == STANDARD:
                 self.ambient.add_movement(record)
@@ -37,11 +41,14 @@ class Latest:
 
     def forget_standard(self) -> None:
         self._metrics.pop(STANDARD, None)
-        self.quality = None
+        self.quality = self._sleep = None
         self.ambient.reset()
 
     def fresh_quality(self) -> Record | None:
         return self.quality if steady() - self._quality_at < _STALE_SECONDS else None
+
+    def fresh_sleep(self) -> Record | None:
+        return self._sleep[1] if self._sleep and steady() - self._sleep[0] < _STALE_SLEEP_SECONDS else None
 
     def fresh_metrics(self) -> dict[str, Any] | None:
         fresh = {via: record for via, (at, record) in self._metrics.items() if steady() - at < _STALE_SECONDS}

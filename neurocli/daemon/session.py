@@ -128,7 +128,7 @@ class Session:
         if record["type"] == "gesture" and record.get("gesture") == "clench" and not record.get("replayed"):
             self.on_alarm(self, "a clench", record.get("via") == STANDARD and record.get("from") != "vendor")
         self.bus.post(self._stamp(record), steady())
-        if record["type"] in ("metrics", "quality"):
+        if record["type"] in ("metrics", "quality", "sleep_epoch"):
             self.latest.note(record)
         elif (
             record["type"] == "label"

@@ -36,6 +36,7 @@ def session_status(session: Session) -> dict[str, Any]:
         "measured_rate": timing.measured_rate(),
         "metrics": session.latest.fresh_metrics() if streaming else None,
         "quality": session.latest.fresh_quality() if streaming else None,
+        "sleep": session.latest.fresh_sleep() if streaming else None,
         "ambient": session.latest.ambient.summary() if streaming and _is_measured(session) else None,
         "recording": recorder.describe() if recorder and not recorder.saved.is_set() else None,
         "player": session.remote.player,

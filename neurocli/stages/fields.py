@@ -13,6 +13,7 @@ STAMP_FIELDS = ("type", "session", "sid", "t", "n", "rx", "seq", "via")
 _EVENT_FIELDS = (
     *("text", "by", "duration", "context", "gesture", "onset", "action", "state", "stream", "reason"),
     *("target", "ok", "params", "sent", "latency_ms", "stage", "confidence", "name", "category"),
+    *("probabilities", "derivation"),
 )
 _NEVER_SPOILED = (*STAMP_FIELDS, "artifact", "quality", "window", "artifacts", "spoiled", "missing", "bad")
 _PATIENCE_SECONDS = 3.0

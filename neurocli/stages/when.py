@@ -59,7 +59,7 @@ class When(Stage):
         self._open = self._spent = self._known = False
         self._lasting = False  # whether it holds on values that last, so that no moment is needed
         self._spoiled_since: float | None = None
-        self._newest: dict[str, Record] = {"metrics": {}, "vendor": {}, "quality": {}}
+        self._newest: dict[str, Record] = {"metrics": {}, "vendor": {}, "quality": {}, "sleep_epoch": {}}
 
     def start(self, header: Record) -> Record:
         self._reset()
@@ -78,6 +78,8 @@ class When(Stage):
             if self._rule.gate and self._open and self._known and self._cooled(record):
                 yield self._fire(record, record)
             return
+        if kind == "sleep_epoch" and is_number(record.get("t")) and is_number(record.get("duration")):
+            record = {**record, "t": record["t"] + record["duration"]}  # its stage is known only at its end
         self._check.see(record)
         if _breaks_the_signal(record):
             self._reset()
@@ -113,7 +115,7 @@ class When(Stage):
         return any(find(record, field) is not ABSENT for field in self._own_fields)
 
     def _value(self, record: Record, field: Field) -> Any:
-        """What the record lacks comes from the newest metrics or quality, so they can be judged together."""
+        """What the record lacks comes from the newest metrics, quality or sleep epoch."""
         plain = field[1:] if field[0] == Z else field
         for holder in (record, *self._newest.values()):
             if (value := find(holder, plain)) is not ABSENT:

@@ -68,7 +68,9 @@ def hypnogram(epochs: Sequence[Record], width: int) -> Iterator[Text]:
 
 def sleep_summary(night: Record) -> RenderableType:
     channels = ", ".join(filter(None, (night["derivation"], night["eog"], night["emg"])))
-    stored = " (no raw signal: from the features that the session stored)" if night["from"] == "stored" else ""
+    stored = (
+        " (no raw signal: from the features that the session stored)" if night["from"] == "stored" else ""
+    )
     unusable = f"{_length(night['unusable'])}, shown as ?" if night["unusable"] else None
     rows = [*_sleep_rows(night), ("unusable", unusable), ("staged from", channels + stored)]
     return fact_table([*rows, *(("note", plain(text, "yellow")) for text in night["warnings"])])

@@ -18,7 +18,12 @@ from neurocli.sources import boards
 from neurocli.sources.plugged import latency_timer, plugged_ports
 from neurocli.sources.ports import holders, port_error
 
-_EXTRAS = {"pylsl": ("lsl", "LSL"), "pyarrow": ("parquet", "Parquet"), "mne-bids": ("bids", "BIDS")}
+_EXTRAS = {
+    "yasa": ("sleep", "sleep staging"),
+    "pylsl": ("lsl", "LSL"),
+    "pyarrow": ("parquet", "Parquet"),
+    "mne-bids": ("bids", "BIDS"),
+}
 _SETTINGS = ("source", "subject", "daemon", "stim", "emotiv", "gestures")
 _LOW_DISK_BYTES = 500 * 10**6
 SYSTEM = Path("/sys/class")

@@ -1,0 +1,135 @@
+"""A whole recording, measured epoch by epoch and then staged with hindsight."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from neurocli.dsp import faults
+from neurocli.dsp.sleep_features import EPOCH_SECONDS, FEATURES
+from neurocli.errors import NeuroError
+from neurocli.records.types import Record, is_number
+from neurocli.stages.sleep.cutter import Cutter, Epoch, Measured
+from neurocli.stages.sleep.derivations import Derivation, eeg_derivations, other_derivations
+
+_TOLERATED_LOSS = 0.1  # of the usable epochs, before a lesser derivation is preferred
+_NEEDED_COVER = 0.5  # of the EEG's epochs, for an EOG or EMG to be used
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The channels that the user asked for."""
+
+    channel: str | None = None
+    eog: str | None = None
+    emg: str | None = None
+    eeg_only: bool = False
+
+
+@dataclass
+class Measurements:
+    """Epochs by kind (`eeg`, `eog`, `emg`), each with the name of its derivation."""
+
+    epochs: dict[str, list[tuple[str, Measured]]] = field(default_factory=dict)
+    raw: bool = True
+    """False if any come from what a session's causal estimate had stored."""
+    notes: list[str] = field(default_factory=list)
+
+    def extend(self, other: "Measurements") -> None:
+        for kind, epochs in other.epochs.items():
+            self.epochs.setdefault(kind, []).extend(epochs)
+        self.raw &= other.raw or not other.epochs
+        self.notes += other.notes
+
+
+def from_stored(records: Iterable[Record]) -> Measurements:
+    """From the `sleep_epoch` records of a session's standard pipeline."""
+    epochs = [(str(record.get("derivation", "EEG")), _stored(record)) for record in records]
+    return Measurements({"eeg": epochs} if epochs else {}, raw=False)
+
+
+def _stored(record: Record) -> Measured:
+    values = record.get("features")
+    if isinstance(values, list) and len(values) == len(FEATURES) and all(map(is_number, values)):
+        return Measured(record["t"], np.array(values))
+    return Measured(record["t"], None, str(record.get("reason") or "no features were kept"))
+
+
+def measure(records: Iterable[Record], choice: Choice) -> Measurements:
+    """Takes a stream, header first. One that has no samples may still have a session's epochs."""
+    found, run, stored = Measurements(), None, []
+    for record in records:
+        if record["type"] == "error":
+            raise NeuroError.from_record(record)
+        if record["type"] == "header":
+            found.extend(run.finish() if run else Measurements())
+            run = _Run(record, choice)
+        elif record["type"] == "sleep_epoch" and record.get("via") and is_number(record.get("t")):
+            stored.append(record)
+        elif run:
+            run.feed(record)
+    found.extend(run.finish() if run else Measurements())
+    return found if found.epochs else from_stored(stored)
+
+
+class _Run:
+    """The signal under one header."""
+
+    def __init__(self, header: Record, choice: Choice) -> None:
+        self._candidates = eeg_derivations(header, choice.channel)
+        self._others = {} if choice.eeg_only else other_derivations(header, choice.eog, choice.emg)
+        self._measured: dict[Derivation, list[Measured]] = {
+            each: [] for each in (*self._candidates, *self._others.values())
+        }
+        self._cutters = {
+            stream: Cutter(header["streams"][stream], self._of(stream), look_ahead=True)
+            for stream in {each.stream for each in self._measured}
+        }
+
+    def _of(self, stream: str) -> list[Derivation]:
+        return [each for each in self._measured if each.stream == stream]
+
+    def feed(self, record: Record) -> None:
+        if cutter := self._cutters.get(record["type"]):
+            self._take(record["type"], cutter.feed(record))
+
+    def _take(self, stream: str, epochs: Iterator[Epoch]) -> None:
+        for epoch in epochs:
+            for derivation in self._of(stream):
+                self._measured[derivation].append(epoch.measure(derivation))
+
+    def finish(self) -> Measurements:
+        for stream, cutter in self._cutters.items():
+            self._take(stream, cutter.flush())
+        usable = {each: _usable(epochs) for each, epochs in self._measured.items()}
+        most = max(usable[each] for each in self._candidates)
+        eeg = next(each for each in self._candidates if usable[each] >= (1 - _TOLERATED_LOSS) * most)
+        used = {kind: each for kind, each in self._others.items() if usable[each] > _NEEDED_COVER * most}
+        passed_over = self._candidates[: self._candidates.index(eeg)]
+        passed_over += [each for kind, each in self._others.items() if kind not in used]
+        epochs = {
+            kind: [(each.name, epoch) for epoch in self._measured[each]]
+            for kind, each in {"eeg": eeg, **used}.items()
+        }
+        notes = [f"{each.name} was left out: {main_reason(self._measured[each])}" for each in passed_over]
+        return Measurements(epochs, notes=notes if most else []) if epochs["eeg"] else Measurements()
+
+
+def _usable(epochs: Sequence[Measured]) -> int:
+    return sum(epoch.features is not None for epoch in epochs)
+
+
+def main_reason(epochs: Iterable[Measured]) -> str:
+    reasons = Counter(epoch.reason for epoch in epochs if epoch.reason)
+    return reasons.most_common(1)[0][0] if reasons else faults.MISSING
+
+
+def aligned(epochs: Sequence[Measured], times: Sequence[float]) -> list[Measured]:
+    """For each of `times`, the epoch of another stream that begins about then."""
+    ordered = sorted(epochs, key=lambda epoch: epoch.t)
+    places = np.searchsorted([epoch.t for epoch in ordered], np.array(times) - EPOCH_SECONDS / 2)
+    return [
+        ordered[i] if i < len(ordered) and ordered[i].t < t + EPOCH_SECONDS / 2 else Measured(t, None)
+        for i, t in zip(places.tolist(), times, strict=True)
+    ]
