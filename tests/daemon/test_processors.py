@@ -11,8 +11,8 @@ from harness import of_type, wait_for
 
 import neurocli
 from neurocli.api import processors
-from neurocli.daemon.standard import derive
 from neurocli.stages.baseline import baseline_path
+from neurocli.stages.standard import derive
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "line_length.py"
 TICKING = """while :; do echo '{"type":"tick"}'; sleep 0.2; done"""

@@ -1,0 +1,60 @@
+"""Reads the daemon's event logs into the store.
+
+The daemon only ever appends to a file, so no label waits for a database lock, or is lost with the store.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import orjson
+
+from neurocli import config
+from neurocli.history.entry import extend, register
+from neurocli.history.events import add_event
+from neurocli.history.store import Store, transaction
+from neurocli.records.types import Record, is_number
+
+
+def catch_up(db: Store) -> None:
+    read = dict(db.execute("SELECT file, bytes_read FROM journals").fetchall())
+    for file in sorted(os.scandir(config.folder("events")), key=lambda file: file.name):
+        try:
+            if file.name.endswith(".jsonl") and file.stat().st_size > read.get(file.name, 0):
+                with transaction(db):
+                    _read_on(db, Path(file.path))
+        except FileNotFoundError:  # deleted meanwhile
+            continue
+
+
+def _read_on(db: Store, path: Path) -> None:
+    known = db.execute("SELECT session, bytes_read FROM journals WHERE file = ?", (path.name,)).fetchone()
+    session, offset = known or (None, 0)
+    with path.open("rb") as file:
+        file.seek(offset)
+        whole_lines = (fresh := file.read())[: fresh.rfind(b"\n") + 1]
+    records = list(_records(whole_lines))
+    for record in records:
+        if session is None and record["type"] == "header" and isinstance(record.get("sid"), str):
+            arrivals = (later["rx"] for later in records if is_number(later.get("rx")))
+            session = register(db, record, next(arrivals, path.stat().st_mtime))
+        elif session is not None:
+            _add(db, session, record)
+    db.execute("REPLACE INTO journals VALUES (?, ?, ?)", (path.name, session, offset + len(whole_lines)))
+
+
+def _add(db: Store, session: int, record: Record) -> None:
+    add_event(db, session, record)
+    if record["type"] in ("state", "gesture") and is_number(t := record.get("t")):
+        extend(db, session, t, t)
+
+
+def _records(lines: bytes) -> Iterator[Record]:
+    """A line that a full disk or a power cut has spoiled costs only itself."""
+    for line in lines.split(b"\n"):
+        try:
+            record = orjson.loads(line)
+        except orjson.JSONDecodeError:
+            continue
+        if isinstance(record, dict) and "type" in record:
+            yield record

@@ -1,0 +1,147 @@
+"""Gathers one session's derived records, and saves them."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+import orjson
+
+from neurocli.history import minutes
+from neurocli.history.entry import entries, extend
+from neurocli.history.minutes import CHANNEL_KEYS, EPOCH_SECONDS, EPOCHS_PER_MINUTE, SIGNAL_KEYS, Sums, Table
+from neurocli.history.store import Store
+from neurocli.records.types import Record, is_number
+
+TAKEN_TYPES = ("metrics", "quality", "sleep_epoch")
+_STAMP = frozenset(("type", "session", "sid", "t", "n", "rx", "seq", "via"))
+_NOT_METRICS = _STAMP | {"window", *SIGNAL_KEYS}
+_MAX_KEYS = 128
+
+
+@dataclass
+class _Minute:
+    epochs: Sums = field(default_factory=lambda: Sums(EPOCHS_PER_MINUTE))
+    channels: Sums = field(default_factory=lambda: Sums(len(CHANNEL_KEYS)))
+
+
+class Keeper:
+    def __init__(self) -> None:
+        self._keys = {key: column for column, key in enumerate(SIGNAL_KEYS)}
+        self._channels: dict[str, int] = {}
+        self._minutes: dict[int, _Minute] = defaultdict(_Minute)
+        self._changed: set[int] = set()
+        self._sleep: list[Record] = []
+        self._first, self._last = math.inf, -math.inf
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._changed or self._sleep)
+
+    def take(self, record: Record) -> None:
+        if record["type"] not in TAKEN_TYPES or not is_number(t := record.get("t")):
+            return
+        if record["type"] == "sleep_epoch":
+            self._sleep.append(record)
+            return
+        window = record["window"] if is_number(record.get("window")) else 0.0
+        # A window counts where its middle is, so that values stay on their own side of a label.
+        index, epoch = divmod(
+            math.floor((t - (window or EPOCH_SECONDS) / 2) / EPOCH_SECONDS), EPOCHS_PER_MINUTE
+        )
+        self._first, self._last = min(self._first, t - window), max(self._last, t)
+        self._changed.add(index)
+        (self._take_metrics if record["type"] == "metrics" else self._take_quality)(
+            record, self._minutes[index], epoch
+        )
+
+    def _take_metrics(self, record: Record, minute: _Minute, epoch: int) -> None:
+        spoiled = record.get("spoiled") or ()
+        values = {
+            k: v for k, v in record.items() if is_number(v) and k not in _NOT_METRICS and k not in spoiled
+        }
+        is_clean = (
+            not record.get("artifact") and record.get("quality") != 0 and bool(values.keys() - {"quality"})
+        )
+        self._add(minute, epoch, {"clean": float(is_clean), **values})
+        clean = {name: own for name, own in (record.get("channels") or {}).items() if not own.get("artifact")}
+        for row, key in enumerate(CHANNEL_KEYS[1:], 1):
+            self._add_channels(
+                minute, row, {name: own[key] for name, own in clean.items() if is_number(own.get(key))}
+            )
+
+    def _take_quality(self, record: Record, minute: _Minute, epoch: int) -> None:
+        if good := {
+            name: float(own.get("state") == "good") for name, own in record.get("channels", {}).items()
+        }:
+            self._add(minute, epoch, {"good": sum(good.values()) / len(good)})
+            self._add_channels(minute, 0, good)
+
+    def _add(self, minute: _Minute, epoch: int, values: dict[str, float]) -> None:
+        kept = [key for key in values if key in self._keys or len(self._keys) < _MAX_KEYS]
+        columns = [self._keys.setdefault(key, len(self._keys)) for key in kept]
+        minute.epochs.add(epoch, columns, [values[key] for key in kept])
+
+    def _add_channels(self, minute: _Minute, row: int, values: dict[str, float]) -> None:
+        columns = [self._channels.setdefault(name, len(self._channels)) for name in values]
+        minute.channels.add(row, columns, list(values.values()))
+
+    def save(self, db: Store, session: int) -> None:
+        """Within the caller's transaction. Call `saved` once that is committed."""
+        (entry,) = entries(db, "id = ?", session)
+        # A pipeline that was restarted meets the columns of its earlier life.
+        keys, channels = _joined(entry.keys, self._keys), _joined(entry.channels, self._channels)
+        for index in sorted(self._changed):
+            minute = self._minutes[index]
+            epochs, per_channel = (
+                _laid_out(minute.epochs, self._keys, keys),
+                _laid_out(minute.channels, self._channels, channels),
+            )
+            save_minute(db, session, index, _with_earlier(db, session, index, epochs), per_channel)
+        for record in self._sleep:
+            detail = {k: v for k, v in record.items() if k not in _STAMP and k not in ("stage", "confidence")}
+            db.execute(
+                "REPLACE INTO sleep_epochs VALUES (?, ?, ?, ?, ?)",
+                (session, record["t"], record.get("stage"), record.get("confidence"), orjson.dumps(detail)),
+            )
+        db.execute(
+            "UPDATE sessions SET keys = ?, channels = ?, revision = revision + 1 WHERE id = ?",
+            (orjson.dumps(keys).decode(), orjson.dumps(channels).decode(), session),
+        )
+        if self._first <= self._last:
+            extend(db, session, self._first, self._last)
+
+    def saved(self) -> None:
+        """Forgets all but the minutes that may still be added to."""
+        for index in sorted(self._minutes)[:-2]:
+            del self._minutes[index]
+        self._changed, self._sleep = set(), []
+
+
+def save_minute(db: Store, session: int, index: int, epochs: Table, channels: Table) -> None:
+    measured, usable = np.isfinite(epochs[:, 0]), minutes.usable_epochs(epochs)
+    means = minutes.column_means(epochs[usable])
+    means[: len(SIGNAL_KEYS)] = minutes.column_means(epochs[:, : len(SIGNAL_KEYS)])
+    seconds = [float(mask.sum() * EPOCH_SECONDS) for mask in (measured, usable)]
+    db.execute("REPLACE INTO minutes VALUES (?, ?, ?, ?, ?)", (session, index, *seconds, minutes.pack(means)))
+    db.execute(
+        "REPLACE INTO epochs VALUES (?, ?, ?, ?)",
+        (session, index, minutes.pack(channels), minutes.pack(epochs)),
+    )
+
+
+def _joined(stored: list[str], own: dict[str, int]) -> list[str]:
+    return list(dict.fromkeys([*stored, *own]))
+
+
+def _laid_out(sums: Sums, own: dict[str, int], names: list[str]) -> Table:
+    return sums.means(len(own) + 1)[:, [own.get(name, len(own)) for name in names]]
+
+
+def _with_earlier(db: Store, session: int, index: int, epochs: Table) -> Table:
+    row = db.execute(
+        "SELECT metrics FROM epochs WHERE session = ? AND minute = ?", (session, index)
+    ).fetchone()
+    return (
+        np.where(np.isnan(epochs), minutes.unpack_epochs(row[0], epochs.shape[1]), epochs) if row else epochs
+    )

@@ -1,0 +1,66 @@
+"""Puts a recording through the standard pipeline, and what comes out into a store."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from neurocli.history.entry import extend, register
+from neurocli.history.events import KEPT_TYPES, add_event
+from neurocli.history.keeper import Keeper
+from neurocli.history.store import Store
+from neurocli.records.codec import sample_count
+from neurocli.records.types import SAMPLE_TYPES, Record, is_number
+from neurocli.stages.standard import derive
+
+_HOP_SECONDS = 1.0  # half-overlapping windows use every sample, and nobody waits for them
+
+
+@dataclass
+class Measured:
+    header: Record = field(default_factory=dict)
+    keeper: Keeper = field(default_factory=Keeper)
+    events: list[Record] = field(default_factory=list)
+    first: float = math.inf
+    last: float = -math.inf
+
+    def save(self, db: Store, notes: Record, began: float) -> int:
+        """Within the caller's transaction. `notes` add to the header: `sid`, `session`, `subject` and so on."""
+        kind = "simulated" if self.header.get("simulated") else "imported"
+        session = register(db, {**self.header, **notes}, began, kind)
+        self.keeper.save(db, session)
+        if self.first <= self.last:
+            extend(db, session, self.first, self.last)
+        for event in self.events:
+            add_event(db, session, event)
+        return session
+
+
+def measure(records: Iterable[Record], progress: Callable[[float], object] | None = None) -> Measured:
+    """`progress` is told the seconds of data done."""
+    measured = Measured()
+    for record in derive(_own_noted(records, measured, progress), _HOP_SECONDS):
+        if record["type"] == "gesture":
+            measured.events.append(record)
+        measured.keeper.take(record)
+    return measured
+
+
+def _own_noted(
+    records: Iterable[Record], measured: Measured, progress: Callable[[float], object] | None
+) -> Iterator[Record]:
+    """Metrics that a file brings along count only if it has no EEG from which to measure them anew."""
+    streams: Record = {}
+    for record in records:
+        kind, t = record["type"], record.get("t")
+        if kind == "header":
+            measured.header, streams = measured.header or record, record["streams"]
+        elif kind in SAMPLE_TYPES and kind in streams and is_number(t):
+            lasting = sample_count(record["data"], len(streams[kind]["channels"])) / streams[kind]["rate"]
+            measured.first, measured.last = min(measured.first, t), max(measured.last, t + lasting)
+            if progress:
+                progress(measured.last - measured.first)
+        elif kind in KEPT_TYPES and kind != "gesture":
+            measured.events.append(record)
+        elif "eeg" not in streams or measured.last < measured.first:
+            measured.keeper.take(record)
+        yield record

@@ -1,0 +1,99 @@
+"""The store's tables. `MIGRATIONS[n]` takes a store from version n to n + 1; a released one never changes."""
+
+_FIRST = (
+    # `first` and `last` are on the data clock; `began` is the Unix time of `first`.
+    """CREATE TABLE sessions (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        sid TEXT NOT NULL UNIQUE,
+        name TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        source TEXT NOT NULL,
+        subject TEXT,
+        task TEXT,
+        run TEXT,
+        began REAL NOT NULL,
+        first REAL,
+        last REAL,
+        header TEXT NOT NULL,
+        keys TEXT NOT NULL DEFAULT '[]',
+        channels TEXT NOT NULL DEFAULT '[]',
+        revision INTEGER NOT NULL DEFAULT 0
+    )""",
+    "CREATE INDEX sessions_by_time ON sessions (began)",
+    # Means stand apart from epochs, so that a question about months reads a thirtieth of the data.
+    """CREATE TABLE minutes (
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        minute INTEGER NOT NULL,
+        measured REAL NOT NULL,
+        usable REAL NOT NULL,
+        means BLOB NOT NULL,
+        PRIMARY KEY (session, minute)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE epochs (
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        minute INTEGER NOT NULL,
+        channels BLOB NOT NULL,
+        metrics BLOB NOT NULL,
+        PRIMARY KEY (session, minute)
+    )""",
+    """CREATE TABLE labels (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        t REAL NOT NULL,
+        duration REAL,
+        text TEXT NOT NULL,
+        folded TEXT NOT NULL,
+        author TEXT NOT NULL,
+        context TEXT
+    )""",
+    "CREATE INDEX labels_by_time ON labels (session, t)",
+    "CREATE INDEX labels_by_text ON labels (folded)",
+    """CREATE VIRTUAL TABLE label_words USING fts5 (
+        text, context, content=labels, content_rowid=id, tokenize='porter unicode61 remove_diacritics 2'
+    )""",
+    """CREATE TRIGGER label_added AFTER INSERT ON labels BEGIN
+        INSERT INTO label_words (rowid, text, context) VALUES (new.id, new.text, new.context);
+    END""",
+    """CREATE TRIGGER label_removed AFTER DELETE ON labels BEGIN
+        INSERT INTO label_words (label_words, rowid, text, context)
+        VALUES ('delete', old.id, old.text, old.context);
+    END""",
+    # Gestures, pulses and gaps. `name` is the gesture, the target or the stream.
+    """CREATE TABLE events (
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        t REAL NOT NULL,
+        type TEXT NOT NULL,
+        name TEXT,
+        detail TEXT
+    )""",
+    "CREATE INDEX events_by_time ON events (session, t)",
+    """CREATE TABLE sleep_epochs (
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        t REAL NOT NULL,
+        stage TEXT,
+        confidence REAL,
+        detail BLOB,
+        PRIMARY KEY (session, t)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE recordings (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        session INTEGER REFERENCES sessions ON DELETE CASCADE,
+        path TEXT NOT NULL UNIQUE,
+        subject TEXT,
+        task TEXT,
+        run TEXT,
+        began REAL NOT NULL,
+        duration REAL,
+        bytes INTEGER,
+        modified REAL
+    )""",
+    "CREATE INDEX recordings_by_session ON recordings (session)",
+    # How much of each event log has been read into the tables above.
+    """CREATE TABLE journals (
+        file TEXT PRIMARY KEY,
+        session INTEGER REFERENCES sessions ON DELETE CASCADE,
+        bytes_read INTEGER NOT NULL
+    )""",
+)
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_FIRST,)
