@@ -17,6 +17,7 @@ from neurocli.records.types import Record
 from neurocli.stages.base import Stage, run_stage
 
 _SILENCE_SECONDS = 3.0
+STILL_WAITING = "neuro: still waiting for records on stdin (to read the session instead, add: < /dev/null)"
 
 
 def stdin_is_piped() -> bool:
@@ -30,7 +31,7 @@ def stdin_is_piped() -> bool:
 def stdin_has_data() -> bool:
     """Waits for the first byte, or for the end."""
     if not select.select([0], [], [], _SILENCE_SECONDS)[0]:
-        tell("neuro: still waiting for records on stdin (to read the session instead, add: < /dev/null)")
+        tell(STILL_WAITING)
     return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
 
 

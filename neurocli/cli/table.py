@@ -35,6 +35,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     "History": {
         "sleep": "Stage a night's sleep, and draw its hypnogram.",
         "calibrate": "Store a personal baseline and alpha peak.",
+        "batch": "Run stages on a study's files, on all cores or a cluster.",
     },
     "Kept running": {
         "publish": "Put the records on stdin onto a session.",

@@ -11,6 +11,8 @@ Record = Mapping[str, Any]
 SAMPLE_TYPES = ("eeg", "ppg", "motion", "ecg", "eog", "aux")
 EVENT_TYPES = ("label", "gap", "state", "stim")
 DERIVED_TYPES = ("metrics", "quality", "gesture", "trigger", "sleep_epoch", "step", "face", "command")
+FILE_FAILED = "file_failed"
+"""What `batch` writes in place of a file's records."""
 MIN_EEG_RATE = 16
 """Slower EEG is not measured."""
 

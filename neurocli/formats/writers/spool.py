@@ -17,7 +17,7 @@ from neurocli.errors import NeuroError
 from neurocli.formats.recording import Recording
 from neurocli.records.codec import decode, encode
 from neurocli.records.samples import Array, to_array
-from neurocli.records.types import SAMPLE_TYPES, Record, is_number
+from neurocli.records.types import FILE_FAILED, SAMPLE_TYPES, Record, is_number
 
 MAX_TRACKS = 32
 _JITTER_SECONDS = 0.1  # a smaller jump in `t` is a hole only if `n` or a gap record says so
@@ -32,6 +32,12 @@ class Event:
     kind: str
     """The type of the record it came from."""
     stream: str | None = None
+    file: str | None = None
+    """Which file of a batch it belongs to."""
+
+
+def file_of(record: Record) -> str | None:
+    return file if isinstance(file := record.get("file"), str) else None
 
 
 class Hole(NamedTuple):
@@ -117,6 +123,7 @@ class Spool:
         self._streams = recording.header["streams"]
         self._now = recording.start
         self._shift = 0.0
+        self._sampled_files: set[str | None] = set()
         self._first_after_header: int | None = None
 
     @property
@@ -145,6 +152,13 @@ class Spool:
         return map(decode, self._others)
 
     def _add_chunk(self, chunk: Record) -> None:
+        self._sampled_files.add(file_of(chunk))
+        if len(self._sampled_files) > 1:
+            raise NeuroError(
+                "mixed-files",
+                "the input has the samples of several files of a batch, which would run together",
+                "End the batch's pipeline with a stage such as metrics, or export each file on its own.",
+            )
         stream, info = chunk["type"], self._streams[chunk["type"]]
         samples = to_array(chunk["data"], len(info["channels"]))
         if not samples.size:
@@ -180,18 +194,22 @@ class Spool:
 
     def _add_other(self, record: Record) -> None:
         kind = record["type"]
+        if kind == FILE_FAILED:
+            self._recording.warn(f"{record.get('file')} failed in the batch, and has no rows")
+            return
         self._others.write(encode(record))
+        file = file_of(record)
         t, duration = self._now + self._shift, record.get("duration")
         duration = max(0.0, duration) if is_number(duration) else 0.0
         if kind == "label":
-            self.events.append(Event(t, duration, str(record.get("text", "")), kind))
+            self.events.append(Event(t, duration, str(record.get("text", "")), kind, file=file))
         elif kind == "gap":
             stream = str(record.get("stream", "eeg"))
-            self.events.append(Event(t, duration, "BAD_gap", kind, stream))
+            self.events.append(Event(t, duration, "BAD_gap", kind, stream, file))
             if stream in self._current:
                 self._current[stream].expects_hole = True
         elif kind != "stim":
             self.other_counts[kind] += 1
         elif record.get("sent") is not None:
             t = record["onset"] + self._shift if is_number(record.get("onset")) else t
-            self.events.append(Event(t, 0.0, f"stim:{record.get('target', '')}", kind))
+            self.events.append(Event(t, 0.0, f"stim:{record.get('target', '')}", kind, file=file))

@@ -14,7 +14,7 @@ import orjson
 
 from neurocli.errors import NeuroError
 from neurocli.formats.writers.signals import Signal
-from neurocli.formats.writers.spool import Event, Spool
+from neurocli.formats.writers.spool import Event, Spool, file_of
 from neurocli.formats.writers.text import distinct, renaming
 from neurocli.records.notices import Warn
 from neurocli.records.types import EVENT_TYPES, Record, is_number
@@ -22,6 +22,7 @@ from neurocli.records.types import EVENT_TYPES, Record, is_number
 MAX_COLUMNS = 16_384  # as in a spreadsheet
 _BLOCK_CELLS = 200_000
 _MAX_DEPTH = 8
+_BATCH_COLUMNS = ("file", "subject", "task", "run")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,21 @@ class Table:
     """Each is of `bool`, `int`, `float` or `str`."""
     blocks: Iterator[list[Any]]
     """Some rows at a time, column by column: an array with NaN, or a list with None, where a value is missing."""
+
+
+class _Timeline:
+    """The latest time reached at each row of one file."""
+
+    def __init__(self) -> None:
+        self._times, self._rows = array("d"), array("q")
+
+    def add(self, row: int, t: object) -> None:
+        latest = self._times[-1] if self._times else -math.inf
+        self._times.append(max(latest, t) if is_number(t) else latest)
+        self._rows.append(row)
+
+    def row_at(self, t: float) -> int:
+        return self._rows[min(bisect_left(self._times, t), len(self._rows) - 1)]
 
 
 def signal_table(signal: Signal) -> Table:
@@ -81,7 +97,7 @@ def _warn_of_durations(events: list[Event], warn: Warn) -> None:
 
 
 def record_table(spool: Spool, warn: Warn) -> Table:
-    """A row for each record. An event goes on the next row, unless there is nothing but events."""
+    """A row for each record. An event goes on its file's next row, unless there is nothing but events."""
     has_rows = bool(spool.other_counts)
 
     def rows() -> Iterator[Record]:
@@ -91,8 +107,8 @@ def record_table(spool: Spool, warn: Warn) -> Table:
             elif not (has_rows and record["type"] in EVENT_TYPES):
                 yield dict(_flat(record))
 
-    columns, times = _survey(rows())
-    if not times:
+    columns, timelines = _survey(rows())
+    if not timelines:
         raise NeuroError(
             "empty-input", "the input holds no records to put in a table", "Check what wrote it."
         )
@@ -100,7 +116,8 @@ def record_table(spool: Spool, warn: Warn) -> Table:
     if has_rows:
         _warn_of_durations(spool.events, warn)
         for event in spool.events:
-            labels[min(bisect_left(times, event.t), len(times) - 1)].append(event)
+            if timeline := timelines.get(event.file) or timelines.get(None):
+                labels[timeline.row_at(event.t)].append(event)
     text_column, time_column = distinct(("label", "label_t"), columns)
     if has_rows and (labels or "label" not in columns):
         columns |= {text_column: str, time_column: float}
@@ -119,11 +136,11 @@ def _flat(value: Record, prefix: str = "", depth: int = 0) -> Iterator[tuple[str
             yield prefix + key, item
 
 
-def _survey(rows: Iterator[Record]) -> tuple[dict[str, type], "array[float]"]:
-    """The type of each column, and the latest time reached at each row."""
+def _survey(rows: Iterator[Record]) -> tuple[dict[str, type], dict[str | None, _Timeline]]:
+    """The type of each column, and the times of the rows: by file, since in a batch each has its own clock."""
     seen: dict[str, set[type]] = defaultdict(set)
-    times, latest = array("d"), -math.inf
-    for row in rows:
+    timelines: dict[str | None, _Timeline] = defaultdict(_Timeline)
+    for index, row in enumerate(rows):
         for name, value in row.items():
             seen[name].add(float if type(value) is int and value >= 2**63 else type(value))
         if len(seen) > MAX_COLUMNS:
@@ -132,9 +149,9 @@ def _survey(rows: Iterator[Record]) -> tuple[dict[str, type], "array[float]"]:
                 f"the table would have over {MAX_COLUMNS:,} columns",
                 "Keep fewer keys, or use .jsonl.",
             )
-        latest = max(latest, row["t"]) if is_number(row.get("t")) else latest
-        times.append(latest)
-    return {name: _common_type(seen[name]) for name in sorted(seen, key=lambda name: name != "t")}, times
+        timelines[file_of(row)].add(index, row.get("t"))
+    leading = (*_BATCH_COLUMNS, "t") if seen.keys() >= set(_BATCH_COLUMNS) else ("t",)
+    return {name: _common_type(seen[name]) for name in (*leading, *seen) if name in seen}, timelines
 
 
 def _common_type(types: set[type]) -> type:

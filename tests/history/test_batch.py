@@ -1,0 +1,202 @@
+import csv
+import json
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import BIN, to_jsonl, wait_for
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neurocli.api.batch.cache import Cache, key_of
+from neurocli.api.batch.cluster import run_on_worker
+from neurocli.api.batch.finding import find_recordings
+from neurocli.api.batch.job import make_job
+from neurocli.api.batch.pipeline import split_pipeline
+from neurocli.cli.batch_stages import check_words
+from neurocli.errors import UsageError
+from neurocli.formats.entities import entities_of
+
+RATE = 128
+PLUGIN = """
+import os, pathlib, signal, time
+from neurocli import Plugin
+
+class Probe(Plugin):
+    def measure(self, window):
+        if "Crash" in window.channels:
+            os.kill(os.getpid(), signal.SIGKILL)
+        while "Slow" in window.channels and pathlib.Path("hold").exists():
+            pathlib.Path("held").touch()
+            time.sleep(0.02)
+        return {"spread": float(window.samples.std())}
+"""
+
+
+def record(path, channels=("O1", "O2"), hz=10, label=None, **notes):
+    wave = 20 * np.sin(2 * np.pi * hz * np.arange(4 * RATE) / RATE)
+    data = wave + np.random.default_rng(0).normal(0, 3, (len(channels), len(wave)))
+    header = {"type": "header", "streams": {"eeg": {"rate": RATE, "channels": channels}}, **notes}
+    labels = [{"type": "label", "t": 0.5, "text": label}] if label else []
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(to_jsonl([header, *labels, {"type": "eeg", "t": 0, "data": data.tolist()}]))
+
+
+@pytest.fixture
+def probe(home):
+    (home / "plugins").mkdir(parents=True)
+    (home / "plugins" / "probe.py").write_text(PLUGIN)
+
+
+def test_a_study_with_a_bad_file_and_two_montages_becomes_one_table(neuro, tmp_path):
+    record(tmp_path / "study/sub-01/eeg/sub-01_task-rest_run-2_eeg.jsonl", label="first")
+    (tmp_path / "study/sub-01/eeg/sub-01_task-torn_eeg.edf").write_bytes(b"\1\2\3" * 99)
+    record(tmp_path / "study/x/a b;$(c).jsonl", ("Cz",), hz=6, label="second", subject="ann")
+    result = neuro.sh(
+        "{ neuro batch 'neuro metrics --only bands --hop 1' study; echo status $? >&2; } | neuro export - s.csv"
+    )
+    assert "torn_eeg.edf failed" in result.stderr and "status 1" in result.stderr
+    rows = list(csv.DictReader((tmp_path / "s.csv").read_text().splitlines()))
+    assert list(rows[0])[:5] == ["file", "subject", "task", "run", "t"]
+    assert [(row["subject"], row["task"], row["run"], row["label"]) for row in rows] == [
+        *[("01", "rest", "2", label) for label in ("first", "", "")],
+        *[("ann", "", "", label) for label in ("second", "", "")],
+    ]
+    assert float(rows[0]["O1.alpha"]) > 0.8 and rows[0]["Cz.theta"] == ""
+    assert float(rows[3]["Cz.theta"]) > 0.8 and rows[3]["file"] == "study/x/a b;$(c).jsonl"
+
+
+def test_a_killed_run_resumes_and_a_crash_costs_one_file(neuro, tmp_path, probe):
+    for name in ("O1", "Crash", "Slow"):
+        record(tmp_path / f"{name}.jsonl", (name,))
+    command = ("batch", "probe", "O1.jsonl", "Crash.jsonl", "Slow.jsonl", "--jobs", 1)
+    (tmp_path / "hold").touch()
+    running = neuro.spawn(*command)
+    wait_for((tmp_path / "held").exists)
+    first = running.next(where=lambda row: "spread" in row)
+    running.process.send_signal(signal.SIGKILL)
+    running.finish()
+    wait_for(lambda: not neuro.processes(), "its workers to end")
+    (tmp_path / "hold").unlink()
+    result = neuro(*command, status=1)
+    assert "2 of 3 files done, 1 from an earlier run, 1 failed" in result.stderr
+    assert [(row["file"], row["code"]) for row in result.of("file_failed")] == [("Crash.jsonl", "crashed")]
+    rows = [row for row in result.records if "spread" in row]
+    assert rows[0] == first and rows[-1]["file"] == "Slow.jsonl"
+
+
+def test_a_two_worker_cluster_gives_what_this_machine_does(neuro, tmp_path, probe):
+    for number, hz in enumerate((6, 10)):
+        record(tmp_path / f"study/sub-{number}_eeg.jsonl", hz=hz)
+    command = ("batch", "probe --pass | metrics --only bands,focus", "study")
+    local = neuro(*command)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"tcp://127.0.0.1:{(port := free.getsockname()[1])}"
+    quiet = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    worker = ("worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path)
+    cluster = [
+        subprocess.Popen(
+            [BIN / "dask", *role, *quiet],
+            env=os.environ | {"NEURO_HOME": str(tmp_path / "elsewhere")},
+            stderr=(tmp_path / f"{number}.log").open("w"),
+        )
+        for number, role in enumerate([("scheduler", "--port", str(port)), worker, worker])
+    ]
+    try:
+        wait_for(lambda: all("Registered to" in (tmp_path / f"{n}.log").read_text() for n in (1, 2)))
+        remote = neuro(*command, "--fresh", "--scheduler", address)
+    finally:
+        for process in cluster:
+            process.kill()
+            process.wait()
+    assert "earlier run" not in remote.stderr
+    assert remote.stdout == local.stdout
+    assert {row["subject"] for row in remote.of("metrics") if "alpha" in row} == {"0", "1"}
+
+
+def test_a_worker_says_when_it_cannot_see_a_file(tmp_path):
+    assert run_on_worker({}, str(tmp_path / "absent.edf"), 10)["code"] == "not-shared"
+
+
+def test_a_bad_value_is_refused_before_any_file_is_looked_at(neuro):
+    result = neuro("batch", "metrics --only alhpa", "absent.edf", status=2)
+    assert "Did you mean 'alpha'" in result.stderr and "absent" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "said"),
+    [
+        ("metrcs", "Did you mean 'metrics'"),
+        ("metrics --sumary", "--summary"),
+        ("metrics |", "empty stage"),
+        ("metrics > out", "no shell"),
+        ("metrics 'open", "quotation"),
+        ("metrics x.edf", "stray word"),
+        ("metrics | stim send", "not a stage"),
+        ("when 'alpha > 1' --exec true", "no other programs"),
+        ("filter | metrics --rate 9", "first stage"),
+    ],
+)
+def test_what_is_no_pipeline_of_stages_is_refused(pipeline, said):
+    with pytest.raises(UsageError) as caught:
+        for position, words in enumerate(split_pipeline(pipeline)):
+            check_words(words, is_first=position == 0)
+    assert said in caught.value.message + caught.value.hint
+
+
+@given(st.text("ab |;>$#'", min_size=1))
+def test_a_quoted_word_stays_whole(text):
+    assert split_pipeline(f'metrics|neuro when "x{text}"') == [["metrics"], ["when", f"x{text}"]]
+
+
+def test_side_files_are_no_recordings(tmp_path):
+    wanted = ["a_raw.fif", "board.txt", "sub-1/sub-1_eeg.vhdr"]
+    others = ["dataset_description.json", "participants.tsv", "derivatives/b.edf", "._a.edf", "a_raw-1.fif"]
+    others += [f"sub-1/sub-1_{end}" for end in ("eeg.vmrk", "eeg.eeg", "eeg.json", "events.tsv")]
+    texts = {"notes.txt": "Room 2 was cold.", "study.csv": "file,subject,task,run,t\n"}
+    for name, text in (dict.fromkeys(wanted + others, "1,2,3\n") | texts).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert find_recordings([tmp_path, tmp_path / "a_raw.fif"]) == [tmp_path / name for name in wanted]
+    assert find_recordings((tmp_path / "sub-1").iterdir()) == [tmp_path / wanted[-1]]
+
+
+def test_a_change_to_a_part_the_pipeline_or_a_baseline_is_redone(tmp_path, home):
+    def key(*words):
+        return key_of(make_job([["metrics", *words]], []), tmp_path / "a.vhdr")
+
+    (tmp_path / "a.vhdr").write_text("DataFile=samples.bin\n")
+    keys = [key(), key("--summary")]
+    assert key() == keys[0]
+    (home / "baselines/ann").mkdir(parents=True)
+    for changed in (tmp_path / "samples.bin", tmp_path / "a.vmrk", home / "baselines/ann/0.json"):
+        changed.write_text(json.dumps({}))
+        keys.append(key())
+    assert len(set(keys)) == 5
+
+
+def test_the_cache_drops_what_was_used_longest_ago():
+    cache = Cache()
+    for age, key in enumerate("abcd"):
+        cache.fill(key, lambda path: path.write_bytes(bytes(5000))).close()
+        os.utime(cache.folder / key, (0, 100 - age))
+    cache.open("c").close()
+    cache.prune(keep={"d"}, limit=10_000)
+    assert sorted(path.name for path in cache.folder.iterdir()) == ["a", "c", "d"]
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "expected"),
+    [
+        ("sub-01_ses-a_task-rest_run-02_eeg.fif.gz", {}, ("01", "rest", "02")),
+        ("sub-01_task-rest_eeg.edf", {"subject": "ann", "run": 3}, ("ann", "rest", "3")),
+        ("sub-07/ses-1/eeg/night.edf", {}, ("07", None, None)),
+        ("Subject00_1.edf", {}, (None, None, None)),
+    ],
+)
+def test_entities_come_from_the_header_else_bids_names(name, header, expected):
+    assert tuple(entities_of(Path(name), header).values()) == expected
