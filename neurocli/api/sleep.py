@@ -1,47 +1,50 @@
 """Sleep stages and a night's figures, from a file, a stream or the history."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from neurocli.api import files
-from neurocli.errors import NeuroError
+from neurocli.api.history import file_named, stretch_of
+from neurocli.errors import NeuroError, UsageError
+from neurocli.history.sleep import holds_epoch, recordings_of, stored_epochs
+from neurocli.history.stretch import Span, Stretch
+from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
 from neurocli.stages.sleep.derivations import eeg_derivations
 from neurocli.stages.sleep.hypnogram import hypnograms
 from neurocli.stages.sleep.model import forest
-from neurocli.stages.sleep.night import Choice, Measurements, measure
+from neurocli.stages.sleep.night import Choice, Measurements, from_stored, measure
 
-Progress = Callable[..., None]
-"""Is told `(done, total, note)`."""
+Progress = Callable[[float, float | None, str], None]
+"""Is told the seconds of a file that have been read, its length if that is known, and a note."""
 _BEST_CHANNELS = Choice()
+_SHORTEST_NIGHT_SECONDS = 3600
+_NEEDED_COVER = 0.9  # of a session's usable epochs, for its recordings to be staged instead
 
 
 def sleep(
-    ref: str | None = None,
+    ref: str | Path | None = None,
     *,
     subject: str | None = None,
     reading: Mapping[str, str] | None = None,
     choice: Choice = _BEST_CHANNELS,
     progress: Progress | None = None,
 ) -> list[Record]:
-    """Each night's `sleep_epoch` records, then its `sleep` summary."""
+    """Each night's `sleep_epoch` records, then its `sleep` summary. By default: last night, else `last`."""
     forest()
-    return sleep_of(files.read(Path(str(ref)), **(reading or {})), str(ref), choice)
+    reader = _Reader(dict(reading or {}), choice, progress)
+    if ref is not None and (path := ref if isinstance(ref, Path) else file_named(ref)):
+        return _staged(reader.of_file(path), str(ref))
+    name = str(ref or ("last-night" if _has_last_night(subject) else "last"))
+    with stretch_of(name, subject, reader.reading) as stretch:
+        records = _staged(reader.of_stretch(stretch), name)
+    return records if ref else _main_night(records)
 
 
 def sleep_of(records: Iterable[Record], name: str, choice: Choice = _BEST_CHANNELS) -> list[Record]:
     """The same, for a stream that ends."""
     return _staged(measure(records, choice), name)
-
-
-def _staged(found: Measurements, name: str) -> list[Record]:
-    if not found.epochs:
-        raise NeuroError(
-            "too-short",
-            f"{name} has no 30 s of EEG, which is the least that can be staged",
-            "Stages are reliable only on hours of signal, best a whole night.",
-        )
-    return list(hypnograms(found, name))
 
 
 def session_epochs(session: str | None = None) -> Iterator[Record]:
@@ -52,3 +55,80 @@ def session_epochs(session: str | None = None) -> Iterator[Record]:
         if record["type"] == "header":
             eeg_derivations(record)  # raises if no epoch will ever come
         yield record
+
+
+def _staged(found: Measurements, name: str) -> list[Record]:
+    if not found.epochs:
+        raise NeuroError(
+            "too-short",
+            f"{name} has no 30 s of EEG, which is the least that can be staged",
+            " ".join(found.notes) or "Stages are reliable only on hours of signal, best a whole night.",
+        )
+    return list(hypnograms(found, name))
+
+
+def _has_last_night(subject: str | None) -> bool:
+    try:
+        with stretch_of("last-night", subject) as stretch:
+            return stretch.duration >= _SHORTEST_NIGHT_SECONDS
+    except NeuroError:
+        return False
+
+
+def _main_night(records: list[Record]) -> list[Record]:
+    """Leaves out a session of the evening before or the morning after."""
+    summaries = (i for i, record in enumerate(records) if record["type"] == "sleep")
+    end = max(summaries, key=lambda i: (records[i]["total_sleep"] or 0, i))
+    return records[end - records[end]["epochs"] : end + 1]
+
+
+@dataclass
+class _Reader:
+    reading: dict[str, str]
+    choice: Choice
+    progress: Progress | None
+    _files: dict[Path, Measurements] = field(default_factory=dict)
+
+    def of_file(self, path: Path) -> Measurements:
+        if path not in self._files:
+            self._files[path] = measure(self._followed(files.read(path, **self.reading)), self.choice)
+        return self._files[path]
+
+    def _followed(self, records: Iterable[Record]) -> Iterator[Record]:
+        first = None
+        for record in records:
+            if self.progress and record["type"] == "eeg":
+                first = record["t"] if first is None else first
+                self.progress(done := record["t"] - first, None, format_duration(round(max(done, 0))))
+            yield record
+
+    def of_stretch(self, stretch: Stretch) -> Measurements:
+        found, is_pooled = Measurements(), len(stretch.sessions) > 1
+        for span in stretch.spans:
+            part = self._of_span(stretch, span)
+            # Undated sessions all count from 0, so several need a common clock.
+            found.extend(part.shifted(span.session.unix_time(0)) if is_pooled else part)
+        if not found.epochs and not is_pooled and "streams" in stretch.sessions[0].header:
+            eeg_derivations(stretch.sessions[0].header)  # raises if the signal itself is the cause
+        return found
+
+    def _of_span(self, stretch: Stretch, span: Span) -> Measurements:
+        stored, raw = from_stored(stored_epochs(stretch.db, span)), Measurements()
+        for path in [stretch.file] if stretch.file else recordings_of(stretch.db, span):
+            try:
+                raw.extend(self.of_file(path).within(lambda t: holds_epoch(span, t)))
+            except UsageError:
+                raise
+            except NeuroError as error:
+                stored.notes.append(f"a recording was not used: {error.message}")
+        is_chosen = bool(self.choice.channel or self.choice.eog or self.choice.emg)
+        if raw.epochs and (is_chosen or raw.usable >= _NEEDED_COVER * stored.usable):
+            return raw
+        if is_chosen and stored.epochs:
+            raise NeuroError(
+                "no-raw-signal",
+                f"session {span.session.sid} has no raw recording, so its channels cannot be chosen",
+                "Leave out --channel, --eog and --emg. To keep a night's signal, run: neuro record",
+            )
+        stored.notes += ["the raw recording covers only a part, and was not used"] if raw.epochs else []
+        return stored

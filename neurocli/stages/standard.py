@@ -10,6 +10,8 @@ from neurocli.stages.baseline import load_baseline
 from neurocli.stages.gestures.stage import Gestures, push_is_on
 from neurocli.stages.metrics import Metrics, registry
 from neurocli.stages.quality import Quality
+from neurocli.stages.sleep.derivations import can_be_staged
+from neurocli.stages.sleep.live import LiveSleep
 
 HOP_SECONDS = 0.5
 HEAVY_SAMPLES_PER_SECOND = 16 * 500
@@ -26,6 +28,7 @@ def stages_for(header: Record, hop: float = HOP_SECONDS) -> list[Stage]:
         Gestures(_push_is_on()),
         Quality(hop=hop),
         Metrics(hop=hop, use_baseline=_baseline_loads(header), without=slow if is_heavy else ()),
+        *([LiveSleep(in_session=True)] if can_be_staged(header) else []),
     ]
 
 

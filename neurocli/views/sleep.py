@@ -1,5 +1,6 @@
 """A night as a hypnogram with its figures, and a line for each epoch of the causal estimate."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +14,8 @@ from neurocli.views.text import bar, clock, date, fact_table, plain
 STAGE_STYLES = {"W": "yellow", "REM": "magenta", "N1": "cyan", "N2": "bright_blue", "N3": "blue"}
 _LABEL_WIDTH = 5
 _WIDEST_EPOCH = 6
-_TICK_COLUMNS = 12
+_TICK_COLUMNS = 7
+_TICK_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 240, 480)
 
 
 def sleep_epoch_line(epoch: Record) -> Text:
@@ -59,11 +61,22 @@ def hypnogram(epochs: Sequence[Record], width: int) -> Iterator[Text]:
     for stage, style in rows.items():
         marks = ("█" if t.most_common(1)[0][0] == stage else "─" if stage in t else " " for t in tallies)
         yield Text.assemble((f"{stage or '?':<{_LABEL_WIDTH - 1}}│", "dim"), ("".join(marks), style))
-    ticks = range(0, max(1, columns - 6), _TICK_COLUMNS)
+    ticks = _ticks(epochs, columns)
     rule = "".join("┬" if column in ticks else "─" for column in range(columns))
     yield Text("└".rjust(_LABEL_WIDTH) + rule, "dim")
-    times = (_moment(epochs[firsts[column]]["t"]).ljust(_TICK_COLUMNS) for column in ticks)
-    yield Text(" " * _LABEL_WIDTH + "".join(times).rstrip(), "dim")
+    times = ""
+    for column, t in ticks.items():
+        times = times.ljust(column) + _moment(t)
+    yield Text(" " * _LABEL_WIDTH + times, "dim")
+
+
+def _ticks(epochs: Sequence[Record], columns: int) -> dict[int, float]:
+    """Round times, by column."""
+    begin, end = epochs[0]["t"], epochs[-1]["t"] + epochs[-1]["duration"]
+    per_column = (end - begin) / columns
+    step = next((60 * m for m in _TICK_MINUTES if 60 * m >= _TICK_COLUMNS * per_column), end - begin)
+    times = (step * i for i in range(math.ceil(begin / step), math.ceil(end / step)))
+    return {column: t for t in times if (column := int((t - begin) / per_column)) <= columns - len("00:00")}
 
 
 def sleep_summary(night: Record) -> RenderableType:

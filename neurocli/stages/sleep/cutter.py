@@ -14,7 +14,7 @@ from neurocli.records.types import Record, stamp_of
 from neurocli.stages.sleep.derivations import Derivation
 from neurocli.stages.windows import Position
 
-LONGEST_BREAK_SECONDS = 3 * 3600.0
+LONGEST_BREAK_SECONDS = 2 * 3600.0
 """After a longer break, it is another night."""
 TOO_LARGE = "too large for EEG"
 _FAULTY_SHARE = 1 / 3
@@ -78,7 +78,7 @@ class Cutter:
     """With `look_ahead`, an epoch waits for the margin after it; without, it comes with its last sample."""
 
     def __init__(self, info: Record, derivations: Sequence[Derivation], look_ahead: bool) -> None:
-        self._info, self._rate = info, info["rate"]
+        self._info, self._rate = info, float(info["rate"])
         self._names = list(dict.fromkeys(name for each in derivations for name in each.channels))
         self._rows = [info["channels"].index(name) for name in self._names]
         self._scale = microvolts_per_unit(info)
@@ -95,7 +95,7 @@ class Cutter:
 
     @property
     def seconds(self) -> float:
-        return float(self._taken / self._rate)
+        return self._taken / self._rate
 
     def feed(self, chunk: Record) -> Iterator[Epoch]:
         samples = to_array(chunk["data"], len(self._info["channels"]))[self._rows] * self._scale
@@ -128,7 +128,7 @@ class Cutter:
         yield from self._cut(self._ahead)
 
     def _boundary(self, epoch: int) -> int:
-        return int(round(epoch * EPOCH_SECONDS * self._rate))
+        return round(epoch * EPOCH_SECONDS * self._rate)
 
     def _cut(self, ahead: int) -> Iterator[Epoch]:
         while self._end_t is not None and (stop := self._boundary(self._epochs + 1)) + ahead <= self._taken:

@@ -1,8 +1,8 @@
 """A whole recording, measured epoch by epoch and then staged with hindsight."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -41,6 +41,21 @@ class Measurements:
             self.epochs.setdefault(kind, []).extend(epochs)
         self.raw &= other.raw or not other.epochs
         self.notes += other.notes
+
+    @property
+    def usable(self) -> int:
+        return _usable([epoch for _, epoch in self.epochs.get("eeg", ())])
+
+    def within(self, holds: Callable[[float], bool]) -> "Measurements":
+        kept = {kind: [each for each in epochs if holds(each[1].t)] for kind, epochs in self.epochs.items()}
+        return replace(self, epochs=kept if kept.get("eeg") else {})
+
+    def shifted(self, seconds: float) -> "Measurements":
+        moved = {
+            kind: [(name, replace(epoch, t=epoch.t + seconds)) for name, epoch in epochs]
+            for kind, epochs in self.epochs.items()
+        }
+        return replace(self, epochs=moved)
 
 
 def from_stored(records: Iterable[Record]) -> Measurements:
