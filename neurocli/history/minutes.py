@@ -46,7 +46,11 @@ def _widened(table: Table, width: int) -> Table:
 
 
 def usable_epochs(epochs: Table) -> NDArray[np.bool_]:
-    return epochs[:, 0] > 0
+    """Those with a clean window, unless no channel at all was judged good.
+
+    Metrics already leave out each bad channel, and a headband often has two of four bad for a whole session.
+    """
+    return (epochs[:, 0] > 0) & (epochs[:, 1] != 0)
 
 
 def column_means(table: Table, weights: Table | None = None) -> Table:

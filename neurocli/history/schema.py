@@ -88,6 +88,9 @@ _FIRST = (
         modified REAL
     )""",
     "CREATE INDEX recordings_by_session ON recordings (session)",
+    # Answers of `compare`. They may draw on any session, so deleting one clears them all.
+    "CREATE TABLE comparisons (key TEXT NOT NULL UNIQUE, records BLOB NOT NULL)",
+    "CREATE TRIGGER session_removed AFTER DELETE ON sessions BEGIN DELETE FROM comparisons; END",
     # How much of each event log has been read into the tables above.
     """CREATE TABLE journals (
         file TEXT PRIMARY KEY,

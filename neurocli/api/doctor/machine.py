@@ -21,6 +21,7 @@ from neurocli.sources.ports import holders, port_error
 _EXTRAS = {
     "yasa": ("sleep", "sleep staging"),
     "distributed": ("cluster", "Dask"),
+    "umap-learn": ("umap", "embeddings"),
     "pylsl": ("lsl", "LSL"),
     "pyarrow": ("parquet", "Parquet"),
     "mne-bids": ("bids", "BIDS"),
