@@ -21,6 +21,7 @@ Progress = Callable[[float, float | None, str], None]
 _BEST_CHANNELS = Choice()
 _SHORTEST_NIGHT_SECONDS = 3600
 _NEEDED_COVER = 0.9  # of a session's usable epochs, for its recordings to be staged instead
+_EDGE_EPOCHS = 2  # a recording begins a little after its session, and ends a little before
 
 
 def sleep(
@@ -122,7 +123,7 @@ class _Reader:
             except NeuroError as error:
                 stored.notes.append(f"a recording was not used: {error.message}")
         is_chosen = bool(self.choice.channel or self.choice.eog or self.choice.emg)
-        if raw.epochs and (is_chosen or raw.usable >= _NEEDED_COVER * stored.usable):
+        if raw.epochs and (is_chosen or raw.usable + _EDGE_EPOCHS >= _NEEDED_COVER * stored.usable):
             return raw
         if is_chosen and stored.epochs:
             raise NeuroError(
