@@ -76,13 +76,17 @@ def _warnings(messages: IO[bytes]) -> list[str]:
 
 
 def _load(stages: list[list[str]], path: str) -> None:
+    """What each fork would otherwise import again."""
     for words in stages:
         if words[0] in NAMES:
             load_stage(words[0])
     for name in _READERS:
         import_module(f"neurocli.{name}")
     if path.lower().endswith(_MNE_SUFFIXES):
-        import_module("mne.io.fiff.raw")
+        import_module("neurocli.formats.binary.mne_raw")
+        _ = import_module("mne.io").read_raw  # MNE loads its readers at first use
+    if any(words[0] == "filter" for words in stages):
+        import_module("scipy.signal")
 
 
 def _start(stages: list[list[str]], output: int, messages: int) -> list[tuple[int, int]]:

@@ -1,8 +1,8 @@
-"""What a batch says on stderr: its progress, the files that failed, and the count at the end."""
+"""What a person sees of a batch: its progress, the files that failed, and the count at the end."""
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from neurocli.api.batch import Tally
@@ -43,6 +43,13 @@ def reporting(with_bar: bool) -> Iterator[Report]:
     with_bar = with_bar and sys.stderr.isatty()
     with progress_bar("Batch", with_bar) as bar:
         yield Report(bar if with_bar else None)
+
+
+def for_reading(records: Iterable[Record]) -> Iterator[Record]:
+    """Each file's records under its name. Stderr has already told of those that failed."""
+    for record in records:
+        if record["type"] != FILE_FAILED:
+            yield {**record, "source": record["file"]} if record["type"] == "header" else record
 
 
 def _counts(tally: Tally) -> str:

@@ -92,8 +92,8 @@ def test_a_killed_run_resumes_and_a_crash_costs_one_file(neuro, tmp_path, probe)
 def test_a_two_worker_cluster_gives_what_this_machine_does(neuro, tmp_path, probe):
     for number, hz in enumerate((6, 10)):
         record(tmp_path / f"study/sub-{number}_eeg.jsonl", hz=hz)
-    command = ("batch", "probe --pass | metrics --only bands,focus", "study")
-    local = neuro(*command)
+    command = ("batch", "probe --pass | metrics --only bands,focus", "study", "absent.edf")
+    local = neuro(*command, status=1)
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"tcp://127.0.0.1:{(port := free.getsockname()[1])}"
     quiet = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -108,7 +108,7 @@ def test_a_two_worker_cluster_gives_what_this_machine_does(neuro, tmp_path, prob
     ]
     try:
         wait_for(lambda: all("Registered to" in (tmp_path / f"{n}.log").read_text() for n in (1, 2)))
-        remote = neuro(*command, "--fresh", "--scheduler", address)
+        remote = neuro(*command, "--fresh", "--scheduler", address, status=1)
     finally:
         for process in cluster:
             process.kill()

@@ -37,6 +37,7 @@ class Cache:
     def __init__(self) -> None:
         config.folder("cache")
         self.folder = config.folder("cache/batch")
+        self._partials: set[Path] = set()
 
     def open(self, key: str) -> IO[bytes] | None:
         try:
@@ -49,6 +50,7 @@ class Cache:
         """An entry appears whole or not at all."""
         fd, name = mkstemp(".part", dir=self.folder)
         entry, partial = os.fdopen(fd, "rb"), Path(name)
+        self._partials.add(partial)
         try:
             write(partial)
             os.fsync(fd)
@@ -57,7 +59,13 @@ class Cache:
             entry.close()
             partial.unlink(missing_ok=True)
             raise
+        finally:
+            self._partials.discard(partial)
         return entry
+
+    def drop_unfinished(self) -> None:
+        for partial in self._partials.copy():
+            partial.unlink(missing_ok=True)
 
     def prune(self, keep: Collection[str] = (), limit: int = MAX_BYTES) -> None:
         """Removes the entries used longest ago, until those that are not in `keep` fit the limit."""

@@ -22,6 +22,7 @@ from neurocli.errors import NeuroError, UsageError, file_error
 from neurocli.formats.options import ReadOptions
 from neurocli.records import notices
 from neurocli.records.types import Record
+from neurocli.sources.spec import checked_file
 
 _AHEAD = 64  # finished files that may wait, on disk, for a slow one before them
 
@@ -84,23 +85,20 @@ class _Run:
                 waiting.extend(islice(begun, 1))
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
+            self._cache.drop_unfinished()
         self._cache.prune()
 
     def _result(self, path: Path) -> IO[bytes]:
         outcome = "failed"
         try:
+            path = checked_file(path)
             key = key_of(self._job, path)
             kept = None if self._fresh else self._cache.open(key)
-            entry = kept or self._cache.fill(
-                key, lambda to: self._workers.run(self._job, path.absolute(), to)
-            )
+            entry = kept or self._cache.fill(key, lambda to: self._workers.run(self._job, path, to))
             outcome = "reused" if kept else "computed"
             return entry
         except OSError as error:
-            is_input = error.filename == str(path.absolute())
-            raise (
-                file_error(path, error) if is_input else file_error(self._cache.folder, error, "write")
-            ) from error
+            raise file_error(self._cache.folder, error, "write") from error
         finally:
             with self._counting:
                 setattr(self._tally, outcome, getattr(self._tally, outcome) + 1)

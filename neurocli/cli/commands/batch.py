@@ -7,8 +7,7 @@ from neurocli.api import batch as api
 from neurocli.cli import options as opt
 from neurocli.cli.output import Output
 from neurocli.errors import Exit, NeuroError
-from neurocli.records.types import FILE_FAILED
-from neurocli.views.batch import Report, reporting
+from neurocli.views.batch import Report, for_reading, reporting
 
 app = opt.new_app()
 
@@ -48,13 +47,9 @@ def batch(
             progress=report.update,
         )
         with closing(records):
-            shown = (record for record in map(report.noted, records) if _is_shown(record["type"], output))
-            output.emit_all(shown)
+            noted = map(report.noted, records)
+            output.emit_all(for_reading(noted) if output.drawn else noted)
     _finish(report)
-
-
-def _is_shown(kind: str, output: Output) -> bool:
-    return not (output.drawn and kind == FILE_FAILED)  # stderr has said it
 
 
 def _finish(report: Report) -> None:

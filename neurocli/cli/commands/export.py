@@ -1,4 +1,6 @@
 import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -12,6 +14,7 @@ from neurocli.formats.options import ReadOptions
 from neurocli.formats.writers import ExportOptions
 from neurocli.records.notices import warn
 from neurocli.records.reader import BadRecordError
+from neurocli.records.types import Record
 from neurocli.views.progress import progress_bar
 
 app = opt.new_app()
@@ -56,10 +59,20 @@ def export(
         )
     stdin = StdinRecords(needs_header=True) if source == "-" else None
     try:
-        with progress_bar(f"Writing {target}") as update:
-            exported = api.export(source, target, options, read_options, update, stdin)
+        with ExitStack() as bar:
+            update = bar.enter_context(progress_bar(f"Writing {target}"))
+            records = stdin and _noticing_a_batch(stdin, bar.close)
+            exported = api.export(source, target, options, read_options, update, records)
     except BadRecordError as error:
         raise stdin.reader.broken(error.reason) if stdin else error from None
     for message in () if output.drawn else exported["warnings"]:
         warn(message)
     output.emit(exported)
+
+
+def _noticing_a_batch(records: Iterable[Record], end_bar: Callable[[], None]) -> Iterator[Record]:
+    """A batch draws its own progress, on the same line."""
+    for record in records:
+        if "file" in record:
+            end_bar()
+        yield record

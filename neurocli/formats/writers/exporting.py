@@ -14,7 +14,7 @@ from neurocli.formats.writers.brainvision import write_brainvision
 from neurocli.formats.writers.edf import write_edf
 from neurocli.formats.writers.jsonl import write_jsonl
 from neurocli.formats.writers.signals import Grid, Signal, arrange
-from neurocli.formats.writers.spool import Event, Spool
+from neurocli.formats.writers.spool import Event, Spool, file_of
 from neurocli.formats.writers.table_files import write_delimited, write_parquet
 from neurocli.formats.writers.tables import Table, record_table, signal_table
 from neurocli.formats.writers.target import (
@@ -105,9 +105,7 @@ class _Export:
                 "Metrics and other records go in a table: .csv, .tsv or .parquet.",
             )
         _TABLE_WRITERS[self._format](record_table(spool, self._recording.warn), path)
-        start = self._recording.start
-        end = max((record["t"] for record in spool.others() if is_number(record.get("t"))), default=start)
-        return _facts(end - start, spool.events)
+        return _facts(_seconds_covered(spool, self._recording.start), spool.events)
 
     def _write_signals(self, spool: Spool, path: Path) -> dict[str, Any]:
         warn = self._recording.warn
@@ -170,6 +168,19 @@ class _Export:
         for path in files if self._format != "bids" else ():
             path.chmod(0o600)  # as private as a recording
         return moves, stale
+
+
+def _seconds_covered(spool: Spool, start: float) -> float:
+    """The files of a batch each have their own clock, so their spans add up."""
+    spans: dict[str | None, tuple[float, float]] = {}
+    for record in spool.others():
+        if is_number(t := record.get("t")):
+            file = file_of(record)
+            is_summary = "windows" in record and is_number(record.get("duration"))
+            began = start if file is None else t - (record["duration"] if is_summary else 0)
+            first, last = spans.get(file, (began, t))
+            spans[file] = min(first, began), max(last, t)
+    return sum(last - first for first, last in spans.values())
 
 
 def _facts(duration: float, events: list[Event]) -> dict[str, Any]:
