@@ -33,6 +33,10 @@ COMMANDS: dict[str, dict[str, str]] = {
         "when": "Turn a condition into triggers.",
     },
     "History": {
+        "sessions": "List, delete and prune past sessions.",
+        "session": "Sum up a session: means, trends, labels and quality.",
+        "compare": "Show how two stretches differ, and how surely.",
+        "umap": "Map two stretches, and score how well they separate.",
         "sleep": "Stage a night's sleep, and draw its hypnogram.",
         "calibrate": "Store a personal baseline and alpha peak.",
         "batch": "Run stages on a study's files, on all cores or a cluster.",

@@ -1,0 +1,72 @@
+"""A map of two stretches' epochs, and how well they separate."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+
+from neurocli.api.history import Progress, stretch_of
+from neurocli.errors import UsageError, missing_extra
+from neurocli.records.types import Record
+
+POINTS = 1000
+FEWEST_POINTS, MOST_POINTS = 40, 4000
+
+
+def umap(
+    a: str = "last~1",
+    b: str = "last",
+    subject: str | None = None,
+    dimensions: int = 2,
+    points: int = POINTS,
+    seed: int = 0,
+    reading: dict[str, str] | None = None,
+    progress: Progress | None = None,
+    on_embedding: Callable[[], object] | None = None,
+) -> list[Record]:
+    """A `umap_point` for each epoch, then one `umap`. `on_embedding` is called before the slow part."""
+    import numpy as np
+
+    from neurocli.history import embedding, embedding_score
+    from neurocli.history.comparison_sides import NOTE, cautions, described, load_sides
+
+    _check(dimensions, points, seed)
+    with stretch_of(a, subject, reading, progress) as first, stretch_of(b, subject, reading, progress) as second:
+        sides = load_sides(first, second, embedding_score.MIN_SECONDS)
+    found = embedding.features(sides[0].series, sides[1].series, points)
+    if on_embedding:
+        on_embedding()
+    places = iter(embedding.embed(np.concatenate(found.tables), dimensions, seed).round(4).tolist())
+    records: list[Record] = [
+        {
+            "type": "umap_point",
+            "side": name,
+            "sid": stretch.spans[side.series.span[row]].session.sid,
+            "t": float(side.series.t[row]),
+            **dict(zip("xyz", next(places), strict=False)),
+        }
+        for name, stretch, side, rows in zip("ab", (first, second), sides, found.rows, strict=True)
+        for row in rows
+    ]
+    summary = {
+        "type": "umap",
+        "a": described(first, sides[0].series),
+        "b": described(second, sides[1].series),
+        "points": len(records),
+        "dimensions": dimensions,
+        "metrics": found.keys,
+        **embedding_score.separation(*found.tables),
+        "warnings": cautions(first, second, sides),
+        "note": NOTE,
+    }
+    return [*records, summary]
+
+
+def _check(dimensions: int, points: int, seed: int) -> None:
+    for name, value, low, high in (
+        ("dims", dimensions, 2, 3),
+        ("points", points, FEWEST_POINTS, MOST_POINTS),
+        ("seed", seed, 0, 2**32 - 1),
+    ):
+        if not low <= value <= high:
+            raise UsageError("usage", f"--{name} cannot be {value}", f"Give a number from {low} to {high}.")
+    if not find_spec("umap"):
+        raise missing_extra("umap", "neuro umap")

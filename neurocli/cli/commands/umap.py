@@ -1,0 +1,50 @@
+from typing import Annotated
+
+import typer
+
+from neurocli.api import umap as api
+from neurocli.cli import options as opt
+from neurocli.cli.commands.compare import First, Second
+from neurocli.cli.output import Output
+from neurocli.records.notices import warn
+from neurocli.views.progress import progress_bar
+from neurocli.views.umap import umap_page
+
+app = opt.new_app()
+
+
+@app.command()
+@opt.reads_files
+def umap(
+    reading: dict[str, str],
+    a: First = "last~1",
+    b: Second = "last",
+    dims: Annotated[int, typer.Option(metavar="N", help="Dimensions: 2 or 3.")] = 2,
+    points: Annotated[int, typer.Option(metavar="N", help="At most this many epochs.")] = api.POINTS,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives another layout.")] = 0,
+    subject: opt.Subject = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Map the epochs of two stretches, and score how well they can be told apart.
+
+    Examples:
+      neuro umap
+      neuro umap 'label:eyes open' 'label:eyes closed' --dims 3 --json
+    """
+    output = Output(json, text)
+    with progress_bar("Mapping") as update:
+        records = api.umap(
+            a,
+            b,
+            subject,
+            dims,
+            points,
+            seed,
+            reading,
+            lambda done, total: update(done, total, f"{done:.0f} s measured"),
+            lambda: update(0, None, "compiling UMAP: up to half a minute"),
+        )
+    for warning in () if output.drawn else records[-1]["warnings"]:
+        warn(warning)
+    output.emit_table(records, lambda drawn: umap_page(drawn, output.terminal.console.width))

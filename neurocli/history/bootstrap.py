@@ -1,0 +1,95 @@
+"""How uncertain the mean of an autocorrelated series is.
+
+The circular block bootstrap's variance of a mean has a closed form (Politis and Romano 1992), so nothing is
+drawn at random. Its percentiles are too narrow when blocks are few; Student's t on that variance is not.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurocli.history.minutes import Table
+
+MAX_BINS = 900
+BLOCK_PER_MEMORY = 1.5
+DRIFT_SECONDS = 3.0
+"""Drift slower than a stretch cannot be seen in it. It is allowed for as this much more memory."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    spread: float
+    """The variance of single rows."""
+    variance: float
+    """Of the mean."""
+    freedom: float
+    block_seconds: float
+    positive: bool
+
+
+def estimate(values: Table, seconds: Table, window: float = 0.0) -> Estimate:
+    """`values` are in order, and each stands for some `seconds`. Each looks back over a `window` of seconds."""
+    total = float(seconds.sum())
+    mean = float(values @ seconds / total)
+    spread = float((values - mean) ** 2 @ seconds / total)
+    bins = min(len(values), MAX_BINS)
+    shares = np.add.reduceat((values - mean) * seconds / total, np.arange(bins) * len(values) // bins)
+    step = total / bins
+    block = min(math.ceil(max(BLOCK_PER_MEMORY * memory(shares), 2 * window / step)), bins // 2)
+    resampled = max(block_variance(shares, block), spread * window / total)
+    drift = spread * DRIFT_SECONDS / total
+    freedom = joint_freedom([(resampled, 1.5 * (bins / block - 1)), (drift, len(values) - 1)])
+    return Estimate(mean, spread, resampled + drift, freedom, block * step, bool(values.min() > 0))
+
+
+def memory(centred: Table) -> float:
+    """The integrated autocorrelation time in rows, summed up to the first lag that is not positive.
+
+    Lag 0 is left out of the scale as far as it is noise, so that noise does not hide a slow wave beneath it.
+    """
+    size = len(centred)
+    covariance = np.fft.irfft(np.abs(np.fft.rfft(centred, 2 * size)) ** 2)[:size]
+    if covariance[0] <= 0:
+        return 1.0
+    correlation = covariance[1:] / covariance[0]
+    run = correlation[: int(np.argmax(correlation <= 0))]
+    return float(1 + 2 * run.sum() / math.sqrt(max(correlation[0], 0.25)))
+
+
+def block_variance(shares: Table, block: int) -> float:
+    """Of the sum of `shares`, which add up to 0, over all resamplings in circular blocks."""
+    size = len(shares)
+    running = np.concatenate([[0], np.cumsum(np.concatenate([shares, shares[: block - 1]]))])
+    sums = running[block:] - running[:-block]
+    return float(sums @ sums / block / (1 - block / size))  # centring took one block's worth away
+
+
+def joint_freedom(parts: list[tuple[float, float]]) -> float:
+    """Satterthwaite's degrees of freedom for a sum of variances, each given with its own."""
+    doubt = sum(variance**2 / freedom for variance, freedom in parts)
+    return sum(variance for variance, _ in parts) ** 2 / doubt if doubt else min(own for _, own in parts)
+
+
+def interval(a: Estimate, b: Estimate, variance: float, freedom: float, risk: float) -> tuple[float, float]:
+    """For b − a, whose `variance` may exceed what the two have within themselves.
+
+    A positive metric is skewed, so each mean's limits are set on a log scale, and then combined as in
+    Zou and Donner 2008.
+    """
+    from scipy.special import stdtrit
+
+    delta, reach = b.mean - a.mean, float(stdtrit(freedom, 1 - risk / 2)) * math.sqrt(variance)
+    if not (a.positive and b.positive and (within := a.variance + b.variance)):
+        return delta - reach, delta + reach
+    (a_down, a_up), (b_down, b_up) = (
+        _log_reaches(side.mean, reach * math.sqrt(side.variance / within)) for side in (a, b)
+    )
+    return delta - math.hypot(b_down, a_up), delta + math.hypot(b_up, a_down)
+
+
+def _log_reaches(mean: float, reach: float) -> tuple[float, float]:
+    """Beyond a factor of e the upper limit goes on in a straight line, lest a vague mean's reach the sky."""
+    ratio = reach / mean
+    return -mean * math.expm1(-ratio), mean * (math.expm1(ratio) if ratio < 1 else math.e * ratio - 1)

@@ -1,0 +1,139 @@
+"""Compares two stretches, metric by metric."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurocli.history.bootstrap import Estimate, estimate, interval, joint_freedom
+from neurocli.history.minutes import Table
+from neurocli.history.series import Series
+
+RISK = 0.05
+"""Of any false verdict among all the metrics of one comparison."""
+MIN_SECONDS = 10.0
+MIN_ROWS = 4
+_EVENT_RATES = ("blink_rate", "jaw_clench_rate")
+WINDOWS = {
+    **dict.fromkeys(("hr", "perfusion_index", "spo2_estimate"), 30.0),
+    **dict.fromkeys(("rmssd", "sdnn", "pnn50", "respiratory_rate", "stress_index", *_EVENT_RATES), 60.0),
+    "lf_hf_ratio": 120.0,
+}
+"""Seconds that a metric looks back over: its values are alike for that long, whatever the body does."""
+SELF_SCALED = ("mu_suppression",)
+"""Scaled by the first seconds of their own session, whose chance level never averages out."""
+_RESOLUTION = 1e-4
+
+
+@dataclass(frozen=True)
+class Side:
+    series: Series
+    sessions: NDArray[np.intp]
+    """For each span, a number for its session that means the same on both sides."""
+
+
+@dataclass(frozen=True)
+class _Column:
+    values: Table
+    seconds: Table
+    span: NDArray[np.intp]
+    session: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, side: Side, key: str) -> "_Column":
+        values = side.series.column(key).astype(float)
+        kept = np.isfinite(values) & (side.series.usable > 0)
+        span = side.series.span[kept]
+        return cls(values[kept], side.series.usable[kept], span, side.sessions[span])
+
+    @property
+    def mean(self) -> float | None:
+        return float(self.values @ self.seconds / self.seconds.sum()) if len(self.values) else None
+
+    def pulls(self, groups: NDArray[np.intp], size: int = 0) -> tuple[Table, Table]:
+        """How far each group pulls the mean, and its share of the time."""
+        weights = self.seconds / self.seconds.sum()
+        pulls = np.bincount(groups, (self.values - (self.mean or 0)) * weights, size)
+        return pulls.astype(float), np.bincount(groups, weights, size).astype(float)
+
+
+def differences(a: Side, b: Side, keys: list[str]) -> list[dict[str, Any]]:
+    """The fields of a `comparison` for each key. The risk is shared out among those that can be tested."""
+    rows, tests = [], []
+    for key in keys:
+        first, second = _Column.of(a, key), _Column.of(b, key)
+        before, after = first.mean, second.mean
+        delta = None if before is None or after is None else after - before
+        row = {"metric": key, "a": before, "b": after, "delta": delta, "effect": None, "ci": None}
+        rows.append(row := {**row, "verdict": "unclear"})
+        if reason := _untestable(key, first, second):
+            row["reason"] = reason
+        else:
+            tests.append((row, _uncertainty(key, first, second)))
+    for row, (one, other, variance, freedom) in tests:
+        low, high = interval(one, other, variance, freedom, RISK / len(tests))
+        rounding = _RESOLUTION * max(abs(one.mean), abs(other.mean))
+        low, high, spread = low - rounding, high + rounding, math.sqrt((one.spread + other.spread) / 2)
+        row["effect"] = row["delta"] / spread if spread > rounding else None
+        row["ci"] = [low, high]
+        row["verdict"] = "higher" if low > 0 else "lower" if high < 0 else "unclear"
+        row["blocks"] = [round(one.block_seconds, 1), round(other.block_seconds, 1)]
+    return rows
+
+
+def _untestable(key: str, a: _Column, b: _Column) -> str | None:
+    needed = max(MIN_SECONDS, 2 * WINDOWS.get(key, 0))
+    for name, column in (("A", a), ("B", b)):
+        if not len(column.values):
+            return f"not measured in {name}"
+        if column.seconds.sum() < needed or len(column.values) < MIN_ROWS:
+            return f"needs {needed:g} s of values"
+    if key in SELF_SCALED and np.ptp(np.concatenate([a.session, b.session])):
+        return "scaled to each session"
+    return None
+
+
+def _uncertainty(key: str, a: _Column, b: _Column) -> tuple[Estimate, Estimate, float, float]:
+    """Each side's estimate, then the variance of their difference and its degrees of freedom."""
+    one, other = _estimate(key, a), _estimate(key, b)
+    variance = one.variance + other.variance
+    freedom = joint_freedom([(one.variance, one.freedom), (other.variance, other.freedom)])
+    if sessions := _between_sessions(a, b):
+        variance, freedom = max(variance, sessions[0]), min(freedom, sessions[1])
+    return one, other, variance, freedom
+
+
+def _estimate(key: str, column: _Column) -> Estimate:
+    own = estimate(column.values, column.seconds, WINDOWS.get(key, 0.0))
+    if key in _EVENT_RATES:  # a count is never surer than Poisson's, even a count of none
+        minutes = column.seconds.sum() / 60
+        own = replace(own, variance=max(own.variance, float((own.mean + 1 / minutes) / minutes)))
+    pulls, shares = column.pulls(column.span)
+    if (repeats := 1 / float(shares @ shares)) < 1.5 or np.ptp(column.session):
+        return own
+    excess = max(float(pulls @ pulls) * repeats / (repeats - 1) - own.variance, 0)
+    freedom = joint_freedom([(own.variance, own.freedom), (excess, repeats - 1)])
+    return replace(own, variance=own.variance + excess, freedom=freedom)
+
+
+def _between_sessions(a: _Column, b: _Column) -> tuple[float, float] | None:
+    """The variance and freedom of the difference with sessions as the units, if a side pools several.
+
+    What a session adds to both sides cancels. A lone session is taken to vary as the other side's do.
+    """
+    size = int(max(a.session.max(), b.session.max())) + 1
+    (pulls_a, shares_a), (pulls_b, shares_b) = a.pulls(a.session, size), b.pulls(b.session, size)
+    counts = [1 / float(shares @ shares) for shares in (shares_a, shares_b)]
+    if not (pooled := [count for count in counts if count >= 1.2]):
+        return None
+    lone = 1 + pooled[0] if len(pooled) == 1 else 1
+    pulls = sum(
+        sign * own * math.sqrt(count / (count - 1))
+        for sign, own, count in zip((-1, 1), (pulls_a, pulls_b), counts, strict=True)
+        if count >= 1.2
+    )
+    shared = float(np.minimum(shares_a, shares_b).sum())
+    freedom = sum(count - 1 for count in pooled) / (1 + shared * (len(pooled) - 1))
+    return float(np.square(pulls).sum()) * lone, max(freedom, 2.0)

@@ -1,0 +1,87 @@
+"""A comparison as a picture: for each metric, its interval against a line of no difference."""
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from neurocli.records.durations import format_duration
+from neurocli.records.types import Record
+from neurocli.views.text import fact_table, number, plain
+
+SIDE_STYLES = {"a": "cyan", "b": "magenta"}
+_VERDICT_STYLES = {"higher": "bold yellow", "lower": "bold blue", "unclear": "dim"}
+_HALF_WIDTH = 9
+_EDGE = 4.5
+"""The ends of a bar, in standard deviations."""
+
+
+def comparison_page(records: list[Record]) -> RenderableType:
+    """Clear differences are last, where a long table leaves the eye."""
+    *rows, summary = records
+    table = Table(box=None, header_style="dim", pad_edge=False, padding=(0, 1, 0, 0))
+    table.add_column("metric", no_wrap=True, max_width=19)
+    for heading in ("A", "B", "B − A", "effect"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column(f"−{_EDGE}     0  +{_EDGE} SD", no_wrap=True)
+    table.add_column("", no_wrap=True)
+    for row in sorted((row for row in rows if row["ci"]), key=lambda row: row["verdict"] != "unclear"):
+        style = _VERDICT_STYLES[row["verdict"]]
+        effect = "–" if row["effect"] is None else f"{row['effect']:+.1f}"
+        numbers = (_short(row[key]) for key in ("a", "b", "delta"))
+        table.add_row(plain(row["metric"]), *numbers, effect, interval_bar(row), Text(row["verdict"], style))
+    clear = sum(row["verdict"] != "unclear" for row in rows)
+    tally = f"{clear} of {summary['tested']} metrics differ. Bars hold together at {summary['level']:.0%}."
+    return Group(table, *_untested(rows), Text(), sides_table(summary), Text(tally), *closing_lines(summary))
+
+
+def _short(value: float) -> str:
+    return f"{value:.0e}" if value and not 0.001 <= abs(value) < 1e7 else number(value)
+
+
+def interval_bar(row: Record) -> Text:
+    """Touches the middle line only if the interval holds 0."""
+    low, high = row["ci"]
+    spread = row["delta"] / row["effect"] if row["effect"] else max(abs(low), abs(high)) / 2 or 1
+    places = [round(value / spread / _EDGE * _HALF_WIDTH) for value in (low, row["delta"], high)]
+    least = 1 if low > 0 else -_HALF_WIDTH
+    most = -1 if high < 0 else _HALF_WIDTH
+    first, middle, last = (max(least, min(most, place)) for place in places)
+    bar = Text()
+    for place in range(-_HALF_WIDTH, _HALF_WIDTH + 1):
+        if not first <= place <= last:
+            bar.append(" " if place else "│", "dim")
+            continue
+        is_cut = abs(place) == _HALF_WIDTH and not -_HALF_WIDTH <= places[0 if place < 0 else 2] <= _HALF_WIDTH
+        mark = "●" if place == middle else "<>"[place > 0] if is_cut else "─" if place else "┼"
+        bar.append(mark, _VERDICT_STYLES[row["verdict"]])
+    return bar
+
+
+def _untested(rows: list[Record]) -> list[Text]:
+    by_reason: dict[str, list[str]] = {}
+    for row in rows:
+        if not row["ci"]:
+            means = "" if row["delta"] is None else f" {number(row['a'])} → {number(row['b'])}"
+            by_reason.setdefault(row["reason"], []).append(row["metric"] + means)
+    return [plain(f"Untested ({reason}): {', '.join(names)}", "dim") for reason, names in by_reason.items()]
+
+
+def sides_table(summary: Record) -> Table:
+    rows = []
+    for key, style in SIDE_STYLES.items():
+        side = summary[key]
+        facts = [format_duration(side["duration"]), f"{side['poor_share']:.0%} poor signal left out"]
+        if side["spans"] > 1:
+            facts.append(f"{side['spans']} parts of {side['sessions']} session(s)")
+        rows.append((key.upper(), Text.assemble(plain(side["name"], style), "  " + ", ".join(facts))))
+    return fact_table(rows)
+
+
+def closing_lines(summary: Record) -> list[Text]:
+    return [*(plain(f"Warning: {text}.", "yellow") for text in summary["warnings"]), plain(summary["note"], "dim")]
+
+
+def prewarm_line(records: list[Record]) -> Text:
+    (record,) = records
+    pair = f"{record['a']} with {record['b']}"
+    return plain(f"Comparing {pair} in the background." if record["pid"] else f"Already cached: {pair}.")
