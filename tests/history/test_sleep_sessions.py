@@ -66,11 +66,11 @@ def test_a_session_gives_its_estimate_to_readers_status_and_the_history(neuro):
     epoch = neuro.spawn("sleep", "--live").next("sleep_epoch")
     assert epoch["causal"] and epoch["via"] == "standard" and epoch["stage"]
     assert wait_for(lambda: sessions.status().get("sleep"))["t"] >= epoch["t"]
-    sessions.stop()
 
     def stored():
         with history() as db:
             return db.execute("SELECT count(*) FROM sleep_epochs").fetchone()[0]
 
     wait_for(stored)
+    sessions.stop()
     assert sleep("last")[-1]["from"] == "stored"
