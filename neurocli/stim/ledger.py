@@ -127,3 +127,25 @@ def daily_dose(target: Target) -> Dose:
     except OSError as error:
         raise Refusal("no-log", f"the day's dose cannot be read from the stimulation log: {error}") from error
     return dose
+
+
+def forget_session(sid: str) -> bool:
+    """Blanks a session's lines in place, since others may be appending. True if some still count as dose."""
+    kept, mark = False, f'"sid":"{sid}"'.encode()
+    for path in (config.home() / "stim").glob("*.jsonl"):
+        with path.open("r+b") as file:
+            offset = 0
+            for line in file.readlines():
+                if mark in line and _counts_as_dose(line):
+                    kept = True
+                elif mark in line:
+                    os.pwrite(file.fileno(), b" " * len(line.rstrip(b"\n")), offset)
+                offset += len(line)
+    return kept
+
+
+def _counts_as_dose(line: bytes) -> bool:
+    with contextlib.suppress(ValueError):
+        record = decode(line)
+        return record.get("target") != "log" and record.get("logged", 0) >= time.time() - DAY_SECONDS
+    return False

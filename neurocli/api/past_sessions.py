@@ -1,0 +1,97 @@
+"""Listing the sessions in the history, and describing one."""
+
+from typing import Any
+
+from neurocli import config
+from neurocli.api.history import Progress, history, stretch_of
+from neurocli.api.sessions import all_statuses
+from neurocli.errors import UsageError, suggest
+from neurocli.history.entry import KINDS, Entry, entries
+from neurocli.history.events import folded
+from neurocli.history.periods import parse_period
+from neurocli.history.store import Store
+from neurocli.records.types import Record
+
+
+def running_sids() -> set[str]:
+    return {status["sid"] for status in all_statuses() if status.get("sid") and status["state"] != "stopped"}
+
+
+def list_sessions(
+    period: str | None = None,
+    subject: str | None = None,
+    *,
+    task: str | None = None,
+    kind: str | None = None,
+    label: str | None = None,
+    limit: int | None = None,
+) -> list[Record]:
+    """`session` records, newest first. With no subject given or set, everyone's."""
+    if kind and kind not in KINDS:
+        raise UsageError("usage", f"there is no kind of session {kind!r}", suggest(kind, KINDS))
+    if not (between := parse_period(period) if period else (-1e300, 1e300)):
+        raise UsageError(
+            "bad-reference",
+            f"{period!r} is not a period",
+            "Write it like today, 7d, 2026-03-14 or 23:00..07:00. For one session, use: neuro session REF",
+        )
+    conditions = {
+        "subject = ?": config.subject(subject),
+        "task = ?": task,
+        "kind = ?": kind,
+        "id IN (SELECT session FROM labels WHERE instr(folded, ?))": label and folded(label),
+        "began + coalesce(last - first, 0) >= ?": between[0],
+        "began < ?": between[1],
+    }
+    given = {condition: value for condition, value in conditions.items() if value is not None}
+    running = running_sids()
+    with history() as db:
+        return [
+            _listed(db, entry, running) for entry in entries(db, " AND ".join(given), *given.values())[:limit]
+        ]
+
+
+def identity(entry: Entry) -> dict[str, Any]:
+    named = {key: getattr(entry, key) for key in ("sid", "name", "kind", "source", "subject", "task", "run")}
+    times = {"start": entry.began, "end": entry.began + entry.duration, "duration": round(entry.duration, 3)}
+    return {"type": "session", "id": entry.sid, **named, **times}
+
+
+def _listed(db: Store, entry: Entry, running: set[str]) -> Record:
+    measured, usable, labels, recordings = db.execute(
+        "SELECT total(measured), total(usable), (SELECT count(*) FROM labels WHERE session = :id),"
+        " (SELECT count(*) FROM recordings WHERE session = :id) FROM minutes WHERE session = :id",
+        {"id": entry.id},
+    ).fetchone()
+    return {
+        **identity(entry),
+        "running": entry.sid in running,
+        "measured": measured,
+        "poor_share": 1 - usable / measured if measured else None,
+        "labels": labels,
+        "recordings": recordings,
+    }
+
+
+def describe_session(
+    reference: str = "last",
+    subject: str | None = None,
+    reading: dict[str, str] | None = None,
+    progress: Progress | None = None,
+) -> Record:
+    """The `session_summary` of any stretch."""
+    from neurocli.history.overview import overview
+
+    with stretch_of(reference, subject, reading, progress) as stretch:
+        first, last, sessions = stretch.spans[0], stretch.spans[-1], stretch.sessions
+        paths = "SELECT path FROM recordings WHERE session = ?"
+        return {
+            **(identity(sessions[0]) if len(sessions) == 1 else {}),
+            "type": "session_summary",
+            "reference": reference,
+            "sessions": [entry.sid for entry in sessions],
+            "start": first.session.unix_time(first.begin),
+            "end": last.session.unix_time(last.end),
+            **overview(stretch),
+            "recordings": [row[0] for entry in sessions for row in stretch.db.execute(paths, (entry.id,))],
+        }

@@ -1,0 +1,38 @@
+from typing import Annotated
+
+import typer
+
+from neurocli.api.past_sessions import describe_session
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output
+from neurocli.views.past_sessions import session_page
+from neurocli.views.progress import progress_bar
+
+app = opt.new_app()
+
+
+@app.command()
+@opt.reads_files
+def session(
+    reading: dict[str, str],
+    reference: Annotated[
+        str, typer.Argument(metavar="[REF]", help="A file, an id, last~1, label:TEXT, a date, today, 7d, ...")
+    ] = "last",
+    subject: opt.Subject = None,
+    every_metric: Annotated[
+        bool, typer.Option("--all", help="Draw every metric, not just the main ones.")
+    ] = False,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Sum up a session or any other stretch: its means, trends, labels and signal quality.
+
+    Examples:
+      neuro session
+      neuro session today --all
+      neuro session 'sample.jsonl#label:eyes closed' | jq .metrics.alpha
+    """
+    output = Output(json, text)
+    with progress_bar(f"Reading {reference}") as update:
+        summary = describe_session(reference, subject, reading, update)
+    output.emit_table([summary], lambda _: session_page(summary, every_metric))

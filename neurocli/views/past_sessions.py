@@ -1,0 +1,134 @@
+"""The list of sessions, and the page for one."""
+
+from collections import Counter
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from neurocli.records.durations import format_duration
+from neurocli.records.types import Record
+from neurocli.views.summaries import column_table
+from neurocli.views.text import BAND_STYLES, bar, date, fact_table, number, plain, size, sparkline
+
+_HEADLINE = (*BAND_STYLES, "focus", "relaxation", "engagement", "stress", "drowsiness", "hr", "rmssd")
+_ARROWS = {"up": "↗ up", "down": "↘ down", "flat": "flat", None: ""}
+_LABELS_SHOWN = 12
+
+
+def session_table(sessions: list[Record]) -> RenderableType:
+    has_subjects = any(session["subject"] for session in sessions)
+    headings = ("id", "began", "length", "usable", "labels", *["subject"] * has_subjects, "source")
+    rows = [
+        (
+            plain(session["sid"], "bold"),
+            date(session["start"])[:16],
+            format_duration(session["duration"]),
+            _usable(session.get("poor_share")),
+            session.get("labels") or None,
+            *[session["subject"]] * has_subjects,
+            _source(session),
+        )
+        for session in sessions
+    ]
+    table = column_table(headings, rows)
+    for column in table.columns[:-1]:
+        column.no_wrap = True
+    return table
+
+
+def _usable(poor_share: float | None) -> Text:
+    if poor_share is None:
+        return plain("–", "dim")
+    return plain(
+        f"{1 - poor_share:.0%}", "green" if poor_share < 0.2 else "yellow" if poor_share < 0.5 else "red"
+    )
+
+
+def _source(session: Record) -> Text:
+    name = session["name"] if session["kind"] == "imported" else session["source"].rpartition("/")[2]
+    marks = [session["kind"]] * (session["kind"] != "live" and name != "sim")
+    marks += [mark for mark, key in (("raw", "recordings"), ("running", "running")) if session.get(key)]
+    return Text.assemble(plain(name), plain(f" {', '.join(marks)}" if marks else "", "dim"))
+
+
+def session_page(summary: Record, every_metric: bool = False) -> RenderableType:
+    metrics, course = summary["metrics"], summary["course"]
+    shown = [key for key in (metrics if every_metric else _HEADLINE) if key in metrics] or list(metrics)
+    rows = [
+        (key, number(metrics[key]), _course(course[key], key), _ARROWS[summary["trends"][key]])
+        for key in shown
+    ]
+    usable = ("usable", _usable(summary["poor_share"]), plain(sparkline(course["usable"], 0, 1), "dim"), "")
+    measured = column_table(("", "mean", "from start to end", "trend"), [*rows, usable])
+    parts = [
+        fact_table(_facts(summary)),
+        measured if metrics else plain("No metrics were kept: there was no usable signal.", "yellow"),
+        _channels(summary["channels"]),
+        _labels(summary),
+    ]
+    return Group(*[line for part in parts if part for line in (part, Text())][:-1])
+
+
+def _facts(summary: Record) -> list[tuple[str, object]]:
+    pulses, is_one = summary["pulses"], "sid" in summary
+    return [
+        ("session", f"{summary['sid']}  {summary['source']} ({summary['kind']})" if is_one else None),
+        ("sessions", None if is_one else len(summary["sessions"])),
+        *((key, summary.get(key)) for key in ("subject", "task", "run")),
+        ("began", f"{date(summary['start'])}, for {format_duration(summary['duration'])}"),
+        ("gestures", ", ".join(f"{count} {name}" for name, count in summary["gestures"].items()) or None),
+        ("pulses", f"{pulses['sent']} sent, {pulses['not_sent']} not" if any(pulses.values()) else None),
+        ("gaps", summary["gaps"] or None),
+        *(("raw signal", path) for path in summary["recordings"][:3]),
+    ]
+
+
+def _course(values: list[float], key: str) -> Text:
+    known = [value for value in values if value is not None]
+    return plain(sparkline(values, min(known), max(known)), BAND_STYLES.get(key, ""))
+
+
+def _channels(channels: Record) -> RenderableType | None:
+    good = {name: own["good"] for name, own in channels.items() if own["good"] is not None}
+    worst = sorted(good, key=good.__getitem__)[:6] if len(good) > 8 else good
+    rows = [(name, bar(good[name], 20, "green"), f"{good[name]:.0%}") for name in worst]
+    heading = "time judged good" + (f": the worst of {len(good)}" if len(good) > 8 else "")
+    return column_table(("electrode", heading, ""), rows) if good else None
+
+
+def _labels(summary: Record) -> RenderableType | None:
+    """Repeats are counted, so that a thousand markers do not hide what a person wrote."""
+    counts = Counter(label["text"] for label in summary["labels"])
+    firsts = {label["text"]: label for label in reversed(summary["labels"])}
+    chosen = sorted(counts, key=lambda text: firsts[text]["by"] != "user")[:_LABELS_SHOWN]
+    rows = [
+        (
+            format_duration(max(firsts[text]["time"] - summary["start"], 0)),
+            Text.assemble(plain(text[:200], "cyan"), (f" × {counts[text]}" * (counts[text] > 1), "dim")),
+            plain(firsts[text]["by"], "dim"),
+        )
+        for text in sorted(chosen, key=lambda text: firsts[text]["time"])
+    ]
+    more = [("", plain(f"and {len(counts) - len(chosen)} more", "dim"), plain(""))] * (
+        len(counts) > len(chosen)
+    )
+    return column_table(("after", "label", "by"), [*rows, *more]) if rows else None
+
+
+def deleted_lines(records: list[Record]) -> RenderableType:
+    lines = []
+    for record in records:
+        lines.append(plain(f"Deleted {record['sid']}."))
+        lines += [plain(f"  Your file {path} is left as it was.", "dim") for path in record["left"]]
+        if record["pulses_kept"]:
+            lines.append(
+                plain(
+                    "  Its pulses stay in the stimulation log, where they count towards a daily dose.", "dim"
+                )
+            )
+    return Group(*lines)
+
+
+def pruned_table(records: list[Record]) -> RenderableType:
+    rows = [(size(record["bytes"]), record["path"]) for record in records]
+    return column_table(("removed" if records[0]["removed"] else "would go", ""), rows)

@@ -1,0 +1,23 @@
+"""Puts made-up sessions straight into the history, for tests that need many or old ones."""
+
+from neurocli.api.history import history
+from neurocli.history.entry import register
+from neurocli.history.events import add_event
+from neurocli.history.keeper import Keeper
+from neurocli.history.store import transaction
+from neurocli.records.types import make_label
+
+
+def store_session(
+    sid, began, seconds=60, metrics=lambda offset: {"alpha": 0.3}, labels=(), kind="live", **notes
+):
+    """`metrics` gives a record's values at an offset. A label is (offset, text[, by[, duration]])."""
+    keeper = Keeper()
+    for end in range(2, int(seconds) + 1):
+        keeper.take({"type": "metrics", "t": began + end, "window": 2.0, "quality": 1.0, **metrics(end - 1)})
+    header = {"type": "header", "sid": sid, "session": "default", "source": "muse-s", "streams": {}, **notes}
+    with history() as db, transaction(db):
+        session = register(db, header, began, kind)
+        keeper.save(db, session)
+        for offset, text, *rest in labels:
+            add_event(db, session, make_label(began + offset, text, *(rest or ["user"])))
