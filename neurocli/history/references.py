@@ -15,13 +15,14 @@ from neurocli.records.notices import tell
 _FORMS = "a file, an id, last, last~1, label:TEXT, a date, today, last-night, 7d or 23:00..07:00"
 _SHORTEST_PREFIX = 4
 # What ends a label that has no duration: the next by the same author or the user, unless that is a mere blip.
-_LABELLED = """
-    SELECT session, t, coalesce(t + duration, (
+LABEL_END = """
+    coalesce(t + duration, (
         SELECT min(later.t) FROM labels AS later
         WHERE later.session = labels.session AND later.t > labels.t
             AND later.author IN (labels.author, 'user') AND coalesce(later.duration, 1) >= 1
-    ), 1e300) FROM labels WHERE folded = ?
+    ), 1e300)
 """
+_LABELLED = f"SELECT session, t, {LABEL_END} FROM labels WHERE folded = ?"
 
 
 def sessions_of(db: Store, subject: str | None) -> list[Entry]:

@@ -91,6 +91,20 @@ _FIRST = (
     # Answers of `compare`. They may draw on any session, so deleting one clears them all.
     "CREATE TABLE comparisons (key TEXT NOT NULL UNIQUE, records BLOB NOT NULL)",
     "CREATE TRIGGER session_removed AFTER DELETE ON sessions BEGIN DELETE FROM comparisons; END",
+    # What `search` works out on demand. One label holds the vector for all that read the same.
+    """CREATE TABLE meanings (
+        label INTEGER NOT NULL REFERENCES labels ON DELETE CASCADE,
+        field TEXT NOT NULL,
+        model TEXT NOT NULL,
+        vector BLOB NOT NULL,
+        PRIMARY KEY (label, field)
+    )""",
+    """CREATE TABLE signatures (
+        session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+        revision INTEGER NOT NULL,
+        moments BLOB NOT NULL,
+        features BLOB NOT NULL
+    )""",
     # How much of each event log has been read into the tables above.
     """CREATE TABLE journals (
         file TEXT PRIMARY KEY,

@@ -22,11 +22,12 @@ _EXTRAS = {
     "yasa": ("sleep", "sleep staging"),
     "distributed": ("cluster", "Dask"),
     "umap-learn": ("umap", "embeddings"),
+    "onnxruntime": ("search", "search by meaning"),
     "pylsl": ("lsl", "LSL"),
     "pyarrow": ("parquet", "Parquet"),
     "mne-bids": ("bids", "BIDS"),
 }
-_SETTINGS = ("source", "subject", "daemon", "stim", "emotiv", "gestures")
+_SETTINGS = ("source", "subject", "daemon", "stim", "emotiv", "search", "gestures")
 _LOW_DISK_BYTES = 500 * 10**6
 SYSTEM = Path("/sys/class")
 
