@@ -38,6 +38,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "compare": "Show how two stretches differ, and how surely.",
         "umap": "Map two stretches, and score how well they separate.",
         "sleep": "Stage a night's sleep, and draw its hypnogram.",
+        "search": "Find labels by words or meaning, and moments by signal.",
         "calibrate": "Store a personal baseline and alpha peak.",
         "batch": "Run stages on a study's files, on all cores or a cluster.",
     },
