@@ -78,15 +78,25 @@ _FIRST = (
     """CREATE TABLE recordings (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         session INTEGER REFERENCES sessions ON DELETE CASCADE,
-        path TEXT NOT NULL UNIQUE,
+        path TEXT NOT NULL,
         subject TEXT,
         task TEXT,
         run TEXT,
         began REAL NOT NULL,
         duration REAL,
         bytes INTEGER,
-        modified REAL
+        origin TEXT NOT NULL DEFAULT 'recorded', -- by neuro; or 'imported', and then the user's own file
+        files TEXT NOT NULL DEFAULT '[]', -- every file of it, `path` first
+        member TEXT NOT NULL DEFAULT '', -- of an archive
+        reading TEXT NOT NULL DEFAULT '{}',
+        stamp TEXT, -- sizes and times, which tell that it is unchanged
+        fingerprint TEXT, -- of its bytes
+        digest TEXT, -- of its samples, once it is imported
+        opening TEXT, -- of its first samples
+        first REAL, -- set if the session was measured from it
+        UNIQUE (path, member)
     )""",
+    "CREATE INDEX recordings_by_fingerprint ON recordings (fingerprint)",
     "CREATE INDEX recordings_by_session ON recordings (session)",
     # Answers of `compare`. They may draw on any session, so deleting one clears them all.
     "CREATE TABLE comparisons (key TEXT NOT NULL UNIQUE, records BLOB NOT NULL)",
