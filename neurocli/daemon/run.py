@@ -111,7 +111,7 @@ class Run:
         elif self._watchdog:  # many programs write their result when their input ends
             await asyncio.wait([self.child.exited], timeout=_SETTLE_SECONDS)
         if not self.child.exited.done():
-            self.child.kill(signal.SIGTERM if self._watchdog else signal.SIGKILL)
+            self.child.kill(signal.SIGTERM)
             await self.child.finish(_TERM_SECONDS)
 
     async def _drain(self) -> None:

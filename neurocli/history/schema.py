@@ -115,6 +115,27 @@ _FIRST = (
         moments BLOB NOT NULL,
         features BLOB NOT NULL
     )""",
+    # `session` is null for a run without a headset. `begin` and `end` are on its data clock.
+    """CREATE TABLE protocol_runs (
+        id INTEGER PRIMARY KEY,
+        session INTEGER REFERENCES sessions ON DELETE CASCADE,
+        subject TEXT,
+        name TEXT NOT NULL,
+        started REAL NOT NULL,
+        begin REAL,
+        end REAL,
+        outcome TEXT NOT NULL,
+        arm TEXT NOT NULL,
+        randomised INTEGER NOT NULL,
+        target TEXT,
+        direction TEXT,
+        params TEXT NOT NULL,
+        before REAL,
+        during REAL,
+        after REAL,
+        settled INTEGER NOT NULL DEFAULT 0
+    )""",
+    "CREATE TABLE protocol_offers (subject TEXT, name TEXT NOT NULL, time REAL NOT NULL)",
     # How much of each event log has been read into the tables above.
     """CREATE TABLE journals (
         file TEXT PRIMARY KEY,
