@@ -1,17 +1,21 @@
 """Opening the history, and the stretch of it (or the file) that a reference names."""
 
 import os
+import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from neurocli import config
+from neurocli.errors import NeuroError
 from neurocli.history.entry import entries
 from neurocli.history.journal import catch_up
+from neurocli.history.recordings import unchanged
 from neurocli.history.references import narrow, resolve
-from neurocli.history.store import Store, open_store, scratch_store, transaction
+from neurocli.history.store import Store, open_store, scratch_store, store_path, transaction
 from neurocli.history.stretch import Span, Stretch
+from neurocli.records.notices import warn
 
 Progress = Callable[[float, float | None], None]
 """Told the seconds of a file that have been measured, and its length if that is known."""
@@ -57,16 +61,36 @@ def stretch_of(
 def _file_stretch(
     name: str, path: Path, reading: dict[str, str], progress: Progress | None
 ) -> Iterator[Stretch]:
-    from neurocli.api.files import read
-    from neurocli.history.measuring import measure
+    with ExitStack() as stack:
+        if stored := _imported_stretch(stack, name, path, reading):
+            yield stored
+            return
+    from neurocli.history.measuring import measure_file, open_file
 
-    measured = measure(read(path, **reading), progress and (lambda done: progress(done, None)))
+    recording = open_file(path, reading)
+    recording.on_warning(warn)
+    measured = measure_file(recording, progress)
     with scratch_store() as db:
         with transaction(db):
             measured.save(
                 db, {"sid": path.name, "session": path.name}, began_at(path, measured.first, measured.last)
             )
         yield Stretch(name, db, [Span.whole(entry) for entry in entries(db)], path)
+
+
+def _imported_stretch(stack: ExitStack, name: str, path: Path, reading: dict[str, str]) -> Stretch | None:
+    """What was measured when this very file was imported. A file can be looked at without a usable store."""
+    from neurocli.api.catalogue import identified
+
+    with suppress(OSError, NeuroError, sqlite3.DatabaseError):
+        if store_path().exists() and path.is_file():
+            db = stack.enter_context(open_store())
+            if (row := unchanged(db, identified(path), reading)) and row["first"] is not None:
+                (entry,) = entries(db, "id = ?", row["session"])
+                span = Span(entry, row["first"], row["first"] + row["duration"])
+                is_whole = entry.duration < row["duration"] + 1e-3
+                return Stretch(name, db, [Span.whole(entry) if is_whole else span], path)
+    return None
 
 
 def began_at(path: Path, first: float, last: float) -> float:

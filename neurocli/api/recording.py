@@ -17,6 +17,7 @@ from neurocli.daemon.wire import END
 from neurocli.errors import NeuroError, UsageError, file_error
 from neurocli.formats import captures
 from neurocli.formats.captures import Capture
+from neurocli.formats.finished import note_finished
 from neurocli.formats.writers import ExportOptions, check_target
 from neurocli.records.codec import decode, encode, sample_count
 from neurocli.records.files import write_all
@@ -145,6 +146,7 @@ def record_pipe(plan: Plan, records: Iterable[Record], progress: Progress | None
         failure = _capture_pipe(capture, plan, _counted(chain([first], rest), state, progress))
         state["bytes"] = capture.path.stat().st_size
         if capture.direct:
+            note_finished([capture.path], capture.path, state["duration"], plan.notes)
             capture.forget()
         else:
             state |= _convert(

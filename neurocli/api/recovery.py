@@ -9,6 +9,7 @@ from neurocli.errors import NeuroError, file_error
 from neurocli.formats import captures
 from neurocli.formats.captures import Capture
 from neurocli.formats.compression import GZIP_MAGIC, open_bytes
+from neurocli.formats.finished import note_finished
 from neurocli.formats.finishing import convert, discard_if_empty, is_jsonl, mend
 from neurocli.records.notices import warn
 from neurocli.records.types import Record
@@ -72,6 +73,8 @@ def _finish(capture: Capture, to: Path | None, progress: Progress) -> Record:
     if capture.direct and to in (None, path):
         capture.forget()
         outcome = "recovered" if damaged or is_ours else "whole"
+        if outcome == "recovered":
+            note_finished([path], path, summary["duration"], capture.options)
         return {**result, "outcome": outcome, "bytes": path.stat().st_size}
     keep = capture.direct  # the user's own file, not a capture
     capture.target = to or capture.target

@@ -1,6 +1,7 @@
 """The top-level command, which finds the others in the table."""
 
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any
 
 import typer
@@ -19,7 +20,7 @@ Examples:
 
 
 def load_command(name: str) -> Any:
-    module = import_module(f"neurocli.cli.commands.{name}")
+    module = import_module(f"neurocli.cli.commands.{name}{'_' * iskeyword(name)}")
     command = typer.main.get_command(module.app)
     command.name = name
     return command

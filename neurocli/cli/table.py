@@ -39,6 +39,8 @@ COMMANDS: dict[str, dict[str, str]] = {
         "umap": "Map two stretches, and score how well they separate.",
         "sleep": "Stage a night's sleep, and draw its hypnogram.",
         "search": "Find labels by words or meaning, and moments by signal.",
+        "import": "Add recordings to the history.",
+        "recordings": "List recordings by subject, task and run, or export them for neuro-mcp.",
         "calibrate": "Store a personal baseline and alpha peak.",
         "batch": "Run stages on a study's files, on all cores or a cluster.",
     },

@@ -9,6 +9,7 @@ from neurocli.daemon.child import Child
 from neurocli.daemon.conversion import conversion_command, not_converted, write_failed
 from neurocli.errors import NeuroError
 from neurocli.formats.captures import Capture
+from neurocli.formats.finished import note_finished
 from neurocli.records.codec import decode, encode
 from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES, Record
 
@@ -67,6 +68,8 @@ class Recorder(Listener):
             if self._cut_short:
                 return  # a full disk has no room for the target either
             if self.capture.direct:
+                duration = self.describe()["duration"]
+                await asyncio.to_thread(note_finished, [self.path], self.path, duration, self._notes)
                 self.capture.forget()
             else:
                 await self._convert()

@@ -7,6 +7,7 @@ from typing import IO, Any
 
 from neurocli.errors import NeuroError, file_error
 from neurocli.formats.captures import Capture, new_home_recording, sync_path
+from neurocli.formats.finished import note_finished
 from neurocli.formats.writers import ExportOptions, export
 from neurocli.records.codec import MAX_LINE_BYTES, decode
 from neurocli.records.notices import Warn
@@ -22,6 +23,7 @@ def convert(capture: Capture, progress: Callable[[float], None], keep: bool = Fa
     options = noted | {name: value for name, value in capture.options.items() if value is not None}
     exported = export(recording, capture.target, ExportOptions(**options), progress, sources=[capture.path])
     files = [Path(name) for name in exported["files"]]
+    note_finished(files, capture.path, exported["duration"], options)
     if not keep:
         if exported["left_out"]:
             exported["warnings"].append(f"all of it is kept in {_keep_whole(capture)}")

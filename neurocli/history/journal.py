@@ -1,4 +1,4 @@
-"""Reads the daemon's event logs into the store.
+"""Reads the daemon's event logs, and the notes of finished recordings, into the store.
 
 The daemon only ever appends to a file, so no label waits for a database lock, or is lost with the store.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 import orjson
 
 from neurocli import config
+from neurocli.history import recordings
 from neurocli.history.entry import extend, register
 from neurocli.history.events import add_event
 from neurocli.history.store import Store, transaction
@@ -17,6 +18,13 @@ from neurocli.records.types import Record, is_number
 
 
 def catch_up(db: Store) -> None:
+    notes = recordings.waiting_notes()  # first, so that their sessions are in the logs that are read next
+    _read_logs(db)
+    recordings.take_notes(db, notes)
+    recordings.take_home_recordings(db)
+
+
+def _read_logs(db: Store) -> None:
     read = dict(db.execute("SELECT file, bytes_read FROM journals").fetchall())
     for file in sorted(os.scandir(config.folder("events")), key=lambda file: file.name):
         try:

@@ -3,13 +3,20 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
 
+from neurocli.formats.opening import open_recording
+from neurocli.formats.options import ReadOptions
+from neurocli.formats.recording import Recording
 from neurocli.history.entry import extend, register
 from neurocli.history.events import KEPT_TYPES, add_event
 from neurocli.history.keeper import Keeper
 from neurocli.history.store import Store
 from neurocli.records.codec import sample_count
 from neurocli.records.types import SAMPLE_TYPES, Record, is_number
+from neurocli.sources.player import Player
+from neurocli.sources.spec import checked_file
 from neurocli.stages.standard import derive
 
 _HOP_SECONDS = 1.0  # half-overlapping windows use every sample, and nobody waits for them
@@ -22,6 +29,10 @@ class Measured:
     events: list[Record] = field(default_factory=list)
     first: float = math.inf
     last: float = -math.inf
+    has_samples: bool = False
+
+    def cover(self, begin: float, end: float) -> None:
+        self.first, self.last = min(self.first, begin), max(self.last, end)
 
     def save(self, db: Store, notes: Record, began: float) -> int:
         """Within the caller's transaction. `notes` add to the header: `sid`, `session`, `subject` and so on."""
@@ -33,6 +44,21 @@ class Measured:
         for event in self.events:
             add_event(db, session, event)
         return session
+
+
+def open_file(path: Path, reading: dict[str, str]) -> Recording:
+    return open_recording(checked_file(path), ReadOptions.parse(reading))
+
+
+def measure_file(
+    recording: Recording,
+    progress: Callable[[float, float | None], object] | None = None,
+    through: Callable[[Iterable[Record]], Iterable[Record]] = iter,
+) -> Measured:
+    """`progress` is also told the length, if that is known. The records pass `through` on their way."""
+    player = Player(recording, speed=None)
+    records = through(chain([player.header], player.play()))
+    return measure(records, progress and (lambda done: progress(done, recording.duration)))
 
 
 def measure(records: Iterable[Record], progress: Callable[[float], object] | None = None) -> Measured:
@@ -50,17 +76,26 @@ def _own_noted(
 ) -> Iterator[Record]:
     """Metrics that a file brings along count only if it has no EEG from which to measure them anew."""
     streams: Record = {}
+    unsampled = Measured()  # how far a file reaches that has only labels or metrics
     for record in records:
         kind, t = record["type"], record.get("t")
         if kind == "header":
             measured.header, streams = measured.header or record, record["streams"]
         elif kind in SAMPLE_TYPES and kind in streams and is_number(t):
             lasting = sample_count(record["data"], len(streams[kind]["channels"])) / streams[kind]["rate"]
-            measured.first, measured.last = min(measured.first, t), max(measured.last, t + lasting)
+            measured.cover(t, t + lasting)
+            measured.has_samples = True
             if progress:
                 progress(measured.last - measured.first)
         elif kind in KEPT_TYPES and kind != "gesture":
             measured.events.append(record)
-        elif "eeg" not in streams or measured.last < measured.first:
+        elif "eeg" not in streams or not measured.has_samples:
             measured.keeper.take(record)
+        if kind in ("label", "metrics") and is_number(t) and not measured.has_samples:
+            before, after = (
+                record[key] if is_number(record.get(key)) else 0 for key in ("window", "duration")
+            )
+            unsampled.cover(t - before, t + after)
         yield record
+    if not measured.has_samples:
+        measured.cover(unsampled.first, unsampled.last)

@@ -11,6 +11,7 @@ from rich.text import Text
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
 from neurocli.views.calibration import baseline_summary, reset_summary
+from neurocli.views.catalogue import export_summary, imported_line
 from neurocli.views.curves import erp_page, psd_view
 from neurocli.views.emotiv import key_line, training_line
 from neurocli.views.phase import phase_score_page
@@ -130,6 +131,8 @@ SUMMARIES: dict[str, Callable[[Record], RenderableType]] = {
     "recovered": _recovered,
     "recording": _recording,
     "exported": _exported,
+    "imported": imported_line,
+    "catalogue_exported": export_summary,
     "daemon": _daemon,
     "key": key_line,
     "training": training_line,

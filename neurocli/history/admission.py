@@ -1,0 +1,155 @@
+"""Decides whether a measured file is new to the store, and adds what is. All within the caller's transaction."""
+
+import re
+import sqlite3
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from neurocli.formats.finished import ENTITIES
+from neurocli.history.entry import Entry, entries, extend, kind_of
+from neurocli.history.events import add_event
+from neurocli.history.measuring import Measured
+from neurocli.history.recordings import catalogued, facts_of, is_gone, put
+from neurocli.history.store import Store
+from neurocli.records.types import Record, is_number
+
+_EDGE_SECONDS = 6.0  # what two measurements of the same signal may differ by
+
+
+@dataclass(frozen=True)
+class Arrival:
+    facts: dict[str, Any]
+    """Its row in the catalogue, but for the session."""
+    header: Record
+    """As the file has it, with the `sid` of the session that neuro recorded it from."""
+    measured: Measured
+
+    @property
+    def sid(self) -> str | None:
+        sid = self.header.get("sid")
+        return sid if isinstance(sid, str) and re.fullmatch("[0-9a-f]{12}", sid) else None
+
+
+def admit(db: Store, arrival: Arrival) -> tuple[str, sqlite3.Row]:
+    """The outcome, and the row that stands for the file."""
+    facts = arrival.facts
+    replaced = _drop_earlier_reading(db, facts)
+    twin = _twin(db, arrival)
+    sid = arrival.sid or (twin and twin["sid"]) or facts["digest"][:12]
+    if known := entries(db, "sid = ?", sid):
+        outcome = "completed" if _complete(db, known[0], arrival) else "known"
+        facts = {**facts, "session": known[0].id}
+    else:
+        outcome = "replaced" if replaced else "imported"
+        facts = {**facts, "session": _add_session(db, sid, arrival), "first": arrival.measured.first}
+    if not twin:
+        put(db, facts)
+        return outcome, _at(db, facts)
+    noted = {name: twin[name] for name in (*ENTITIES, "began", "origin", "first") if twin[name] is not None}
+    if twin["path"] == facts["path"] or is_gone(twin):
+        outcome = "moved" if outcome == "known" and twin["path"] != facts["path"] else outcome
+        return outcome, relocate(db, twin, {**facts, **noted})
+    db.execute("UPDATE recordings SET session = ? WHERE id = ?", (facts["session"], twin["id"]))
+    return outcome, _at(db, dict(twin))
+
+
+def relocate(db: Store, row: sqlite3.Row, changes: dict[str, Any]) -> sqlite3.Row:
+    db.execute("DELETE FROM recordings WHERE id = ?", (row["id"],))
+    put(db, facts := {**facts_of(row), **changes})
+    return _at(db, facts)
+
+
+def rename(db: Store, row: sqlite3.Row, given: dict[str, str]) -> sqlite3.Row:
+    """Corrects subject, task and run. The session follows if it was made from this file."""
+    for name in given.keys() & ENTITIES:
+        db.execute(f"UPDATE recordings SET {name} = ? WHERE id = ?", (given[name], row["id"]))
+        if row["first"] is not None:
+            db.execute(f"UPDATE sessions SET {name} = ? WHERE id = ?", (given[name], row["session"]))
+    return _at(db, dict(row))
+
+
+def _at(db: Store, facts: dict[str, Any]) -> sqlite3.Row:
+    return catalogued(db, "path = ? AND member = ?", facts["path"], facts["member"])[0]
+
+
+def _drop_earlier_reading(db: Store, facts: dict[str, Any]) -> bool:
+    """The same file, read with other options or grown since, takes the place of its earlier session."""
+    own = "path = ? AND member = ? AND sid = substr(digest, 1, 12)"
+    for old in map(facts_of, catalogued(db, own, facts["path"], facts["member"])):
+        is_same = old["stamp"] == facts["stamp"] or old["digest"] == facts["digest"]
+        has_grown = facts["opening"] and old["opening"] == facts["opening"]
+        if old["reading"] != facts["reading"] if is_same else has_grown:
+            db.execute("DELETE FROM sessions WHERE id = ?", (old["session"],))
+            return True
+    return False
+
+
+def _twin(db: Store, arrival: Arrival) -> sqlite3.Row | None:
+    """The catalogue's row for the same content. Two seeded simulations have the same samples, but two ids."""
+    facts = arrival.facts
+    where = "digest = ? OR (digest ISNULL AND fingerprint = ?)"
+    rows = catalogued(db, where, facts["digest"], facts["fingerprint"])
+    rows = [row for row in rows if not arrival.sid or row["sid"] in (None, arrival.sid)]
+    return min(rows, key=lambda row: (row["path"] != facts["path"], not is_gone(row)), default=None)
+
+
+def _add_session(db: Store, sid: str, arrival: Arrival) -> int:
+    facts = arrival.facts
+    notes = {"sid": sid, "session": Path(facts["path"]).name, **{name: facts[name] for name in ENTITIES}}
+    session = arrival.measured.save(db, notes, facts["began"])
+    if arrival.sid and kind_of(arrival.header) == "replayed":
+        db.execute("UPDATE sessions SET kind = 'replayed' WHERE id = ?", (session,))
+    return session
+
+
+def _complete(db: Store, session: Entry, arrival: Arrival) -> bool:
+    """Gives a session the metrics and events that only the file has. True if there were any."""
+    measured = arrival.measured
+    shares_clock = arrival.sid or (
+        session.sid == arrival.facts["digest"][:12] and session.first == measured.first
+    )
+    if not (shares_clock or session.first <= measured.first < session.last):
+        return False
+    gained = _add_metrics(db, session.id, measured)
+    if not shares_clock:  # a converted recording: its annotations are the session's events, rounded
+        return gained
+    lacking = _lacking_events(db, session.id, measured, with_gestures=gained)
+    for event in lacking:
+        add_event(db, session.id, event)
+    return gained or bool(lacking)
+
+
+def _add_metrics(db: Store, session: int, measured: Measured) -> bool:
+    total = "SELECT total(measured) FROM minutes WHERE session = ?"
+    (before,) = db.execute(total, (session,)).fetchone()
+    db.execute("SAVEPOINT trial")
+    measured.keeper.save(db, session)
+    extend(db, session, measured.first, measured.last)
+    (after,) = db.execute(total, (session,)).fetchone()
+    if not (gained := after > before + (_EDGE_SECONDS if before else 0)):
+        db.execute("ROLLBACK TO trial")
+    db.execute("RELEASE trial")
+    return bool(gained)
+
+
+def _lacking_events(db: Store, session: int, measured: Measured, with_gestures: bool) -> list[Record]:
+    query = (
+        "SELECT 'label', t, text FROM labels WHERE session = ?1"
+        " UNION ALL SELECT type, t, '' FROM events WHERE session = ?1"
+    )
+    rows = db.execute(query, (session,)).fetchall()
+    stored = Counter((kind, round(t, 3), text) for kind, t, text in rows)
+    # Gestures found anew may lie a moment from those that were found live.
+    if not with_gestures or any(r[0] == "gesture" and measured.first <= r[1] <= measured.last for r in rows):
+        offered = [event for event in measured.events if event["type"] != "gesture"]
+    else:
+        offered = measured.events
+    lacking = []
+    for event in (event for event in offered if is_number(event.get("t"))):
+        text = str(event.get("text", "")) if event["type"] == "label" else ""
+        stored[key := (event["type"], round(event["t"], 3), text)] -= 1
+        if stored[key] < 0:
+            lacking.append(event)
+    return lacking

@@ -1,0 +1,90 @@
+"""The catalogue: which files hold the raw signal, whose they are, and of which session."""
+
+import contextlib
+import json
+import os
+import sqlite3
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from neurocli import config
+from neurocli.formats import finished
+from neurocli.formats.captures import is_locked
+from neurocli.history.store import Store, transaction
+
+_COLUMNS = (
+    *("session", "path", "member", *finished.ENTITIES, "began", "duration", "bytes", "origin", "files"),
+    *("reading", "stamp", "fingerprint", "digest", "opening", "first"),
+)
+_WITH_SID = "SELECT recordings.*, sid FROM recordings LEFT JOIN sessions ON sessions.id = session"
+
+
+def catalogued(db: Store, where: str = "1", *values: Any) -> list[sqlite3.Row]:
+    """Newest first, each with its session's `sid`."""
+    order = "ORDER BY recordings.began DESC, recordings.id DESC"
+    return db.execute(f"{_WITH_SID} WHERE {where} {order}", values).fetchall()
+
+
+def put(db: Store, facts: Mapping[str, Any]) -> None:
+    """Takes the place of whatever was catalogued at that path."""
+    given = {name: facts[name] for name in _COLUMNS if facts.get(name) is not None}
+    values = [json.dumps(value) if isinstance(value, list | dict) else value for value in given.values()]
+    db.execute(f"REPLACE INTO recordings ({', '.join(given)}) VALUES ({', '.join('?' * len(given))})", values)
+
+
+def facts_of(row: sqlite3.Row) -> dict[str, Any]:
+    return {**dict(row), "files": json.loads(row["files"]), "reading": json.loads(row["reading"])}
+
+
+def unchanged(db: Store, file: Mapping[str, Any], reading: Mapping[str, str]) -> sqlite3.Row | None:
+    """The row of an imported file that has at most been moved since, and was read as `reading` asks."""
+    where = "fingerprint = ? AND stamp = ? AND member = ? AND digest NOTNULL AND session NOTNULL"
+    rows = catalogued(db, where, file["fingerprint"], file["stamp"], reading.get("member", ""))
+    alike = [row for row in rows if reading.items() <= json.loads(row["reading"]).items()]
+    here = [row for row in alike if row["path"] == file["path"]]
+    return next(iter(here or [row for row in alike if is_gone(row)]), None)
+
+
+def is_gone(row: sqlite3.Row) -> bool:
+    return not os.path.exists(row["path"])  # noqa: PTH110 (never raises)
+
+
+def is_storable(path: str) -> bool:
+    """SQLite takes only UTF-8."""
+    return not any("\ud800" <= letter <= "\udfff" for letter in path)
+
+
+def waiting_notes() -> list[Path]:
+    return sorted((config.home() / finished.FOLDER).glob("*.json"))
+
+
+def take_notes(db: Store, notes: list[Path]) -> None:
+    for note in notes:
+        spoiled = (ValueError, TypeError, AttributeError, sqlite3.IntegrityError)
+        with contextlib.suppress(FileNotFoundError, *spoiled), transaction(db):
+            _add_recorded(db, json.loads(note.read_bytes()))
+        with contextlib.suppress(OSError):
+            note.unlink()
+
+
+def take_home_recordings(db: Store) -> None:
+    """Those that no note tells of: made before there was a catalogue, or kept beside a converted file."""
+    folder = os.path.realpath(config.home() / "recordings")
+    try:
+        paths = {f"{folder}/{name}" for name in os.listdir(folder) if name.endswith(".jsonl.gz")}  # noqa: PTH208
+    except OSError:
+        return
+    for name in sorted(paths - {row[0] for row in db.execute("SELECT path FROM recordings")}):
+        path = Path(name)
+        if is_storable(name) and path.is_file() and not (path.is_symlink() or is_locked(path)):
+            with contextlib.suppress(OSError), transaction(db):
+                _add_recorded(db, finished.describe([path], path))
+
+
+def _add_recorded(db: Store, facts: dict[str, Any]) -> None:
+    same = catalogued(db, "path = ? AND fingerprint = ?", facts.get("path"), facts.get("fingerprint"))
+    if same and same[0]["duration"] is not None:  # another command was first
+        return
+    session = db.execute("SELECT id FROM sessions WHERE sid = ?", (facts.get("sid"),)).fetchone()
+    put(db, {**facts, "session": session and session[0]})
