@@ -44,25 +44,30 @@ def _recordings():
             (path, {}, "R02" in path.name) for path in sorted(EYES.glob("eegmmidb/*.edf"))
         ],
         "Muse": [(path, {}, "_EC" in path.name) for path in sorted(EYES.glob("muse/*.csv"))],
-        "Insight": [(archive, {"member": name}, Path(name).name.startswith("Closed")) for name in members],
+        "Insight": [
+            (archive, {"member": name, "rate": "128"}, Path(name).name.startswith("Closed"))
+            for name in members
+        ],
     }
 
 
 def _precision(name, recordings):
-    """The query is the first 20 s of each eyes-closed recording; the history holds the whole set."""
+    """Every 20 s of the eyes-closed recordings is a query; the history holds the whole set."""
     queries, closed, seconds = [], set(), [0.0, 0.0]
     for number, (path, reading, is_closed) in enumerate(recordings):
         measured, sid = measure_file(read(path, **reading)), f"run{number}"
         with history() as db, transaction(db):
             session = measured.save(db, {"sid": sid, "session": sid}, 1.7e9 + number * 3600)
-            add_event(db, session, make_label(measured.first, "query", "user", 20))
+            onsets = range(0, int(measured.last - measured.first) - 10, 20)
+            for onset in onsets:
+                add_event(db, session, make_label(measured.first + onset, f"at {onset}", "user", 20))
         seconds[is_closed] += measured.last - measured.first
         if is_closed:
             closed.add(sid)
-            queries.append(f"{sid}#label:query")
+            queries += [f"{sid}#label:at {onset}" for onset in onsets]
     found = [[hit["sid"] in closed for hit in search.like(query, 10)] for query in queries]
     precision = mean(mean(hits) if hits else 0 for hits in found)
-    counts = ", ".join(f"{sum(hits)}/{len(hits)}" for hits in found)
+    counts = f"{len(found)} queries, {mean(map(len, found)):.1f} hits each"
     measured = f"{precision:.2f} ({counts}; {seconds[1] / sum(seconds):.2f} of the signal is eyes closed)"
     return Figure(f"--like, precision at 10: {name}", measured, "> 0.5", precision > 0.5)
 

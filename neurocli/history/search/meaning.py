@@ -11,13 +11,15 @@ import orjson
 
 from neurocli.history.events import folded
 from neurocli.history.search.model import Encoder
-from neurocli.history.search.words import CONTEXT_WEIGHT, IN_SCOPE, Wording
+from neurocli.history.search.words import IN_SCOPE, Wording
 from neurocli.history.store import Store, transaction
 
 Progress = Callable[[float, float | None, str], None]
 """Told how much is done, of how much, and what is being done."""
 
-LEAST_SIMILARITY = 0.25
+LEAST_SIMILARITY = 0.28
+_SURELY_RELEVANT = 0.4
+_SHARE_OF_BEST = 0.7
 _BATCH = 200
 
 
@@ -54,11 +56,11 @@ def similarities(
     vectors.update(_embedded(db, new, encoder, deadline, progress))
     near = _near(vectors, encoder, query)
     found: dict[Wording, float] = {}
-    for said, _, field, wording in uses:
+    for said, _, _, wording in uses:
         if said in near:
-            weight = CONTEXT_WEIGHT if field == "context" else 1
-            found[wording] = max(near[said] * weight, found.get(wording, 0))
-    return found
+            found[wording] = max(near[said], found.get(wording, 0))
+    enough = min(_SHARE_OF_BEST * max(found.values(), default=0), _SURELY_RELEVANT)
+    return {wording: similarity for wording, similarity in found.items() if similarity >= enough}
 
 
 def _near(vectors: dict[str, bytes], encoder: Encoder, query: str) -> dict[str, float]:

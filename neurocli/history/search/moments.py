@@ -12,9 +12,9 @@ from neurocli.history.store import Store
 from neurocli.history.stretch import Span, Stretch
 
 NEIGHBOURHOOD_SECONDS = 30.0
-_FARTHEST = 0.4
+_FARTHEST = 0.3
 _EPISODE_SECONDS = 120.0
-_CROWDING = 1.25
+_CROWDING = 1.3
 _EARLIEST_DATE = 1e8
 
 
@@ -42,13 +42,10 @@ class Moments:
         self._index = indexed(db, sessions, progress)
         own = [self._index[session.id] for session in sessions]
         lengths = [len(part.moments) for part in own]
-        self._offsets = dict(zip(self._ids(), np.cumsum([0, *lengths]).tolist(), strict=False))
+        self._offsets = {s.id: int(at) for s, at in zip(sessions, np.cumsum([0, *lengths]), strict=False)}
         self._owner = np.repeat(np.arange(len(sessions)), lengths)
         self._begins = np.concatenate([np.empty(0), *(part.moments for part in own)]) * MOMENT_SECONDS
         self._features = np.concatenate([np.empty((0, WIDTH), np.float32), *(part.features for part in own)])
-
-    def _ids(self) -> list[int]:
-        return [session.id for session in self._sessions]
 
     def like(self, wanted: Table, asked: Stretch, k: int) -> list[Moment]:
         far = distances(self._features, wanted)
@@ -67,10 +64,10 @@ class Moments:
         if len(rows) > (enough := 30 * k):
             rows = rows[np.argpartition(far[rows], enough)[:enough]]
         cost, owner, begins = far[rows] + 0.02, self._owner[rows], self._begins[rows]
-        chosen = []
+        chosen, crowded = [], np.zeros(len(rows), bool)
         for _ in range(min(k, len(rows))):
-            chosen.append(int(rows[best := cost.argmin()]))
-            cost[(owner == owner[best]) & (np.abs(begins - begins[best]) <= _EPISODE_SECONDS)] *= _CROWDING
+            chosen.append(int(rows[best := np.where(crowded, cost * _CROWDING, cost).argmin()]))
+            crowded |= (owner == owner[best]) & (np.abs(begins - begins[best]) <= _EPISODE_SECONDS)
             cost[best] = np.inf
         return sorted(chosen, key=lambda row: far[row])
 

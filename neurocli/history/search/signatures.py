@@ -18,6 +18,8 @@ WIDTH = len(BANDS) + 1
 _LEAST_USABLE_SECONDS = 6.0
 _LEAST_SHARE = 1e-3  # below this, a band holds only what a filter left
 _LEAST_FEATURES = 3
+# Delta, gamma and the amplitude follow the eyes, muscles and electrodes as much as the brain; alpha least so.
+_WEIGHTS = np.square(np.array([0.5, 1, 2, 1, 0.5, 0.5], np.float32))
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,10 @@ def indexed(db: Store, sessions: list[Entry], progress: Progress | None = None) 
 
 
 def distances(features: Table, wanted: Table) -> Table:
-    """Root mean square, over the features that both have: 0.3 is a factor of two in each."""
+    """Weighted root mean square, over the features that both have: 0.3 is a factor of two in each."""
     squares = np.square(features - wanted)
     present = np.isfinite(squares)
     squares[~present] = 0
-    shared = present @ np.ones(WIDTH, np.float32)
-    mean = squares @ np.ones(WIDTH, np.float32) / np.maximum(shared, 1)
-    return np.where(shared >= _LEAST_FEATURES, np.sqrt(mean), np.inf)
+    shared = present @ _WEIGHTS
+    mean = squares @ _WEIGHTS / np.maximum(shared, 1e-6)
+    return np.where(shared >= _WEIGHTS.sum() / 2, np.sqrt(mean), np.inf)

@@ -11,7 +11,7 @@ Wording = tuple[str, str | None]
 """A label's folded text and its context as JSON. Labels of one wording are searched as one."""
 
 IN_SCOPE = "session IN (SELECT value FROM json_each(:sessions))"
-CONTEXT_WEIGHT = 0.85
+_CONTEXT_WEIGHT = 0.85
 _PREFIX_WEIGHT = 0.6
 _SHORTEST_PREFIX = 4
 _MAX_CHARACTERS = 2000
@@ -59,7 +59,7 @@ def _holders(db: Store, sessions: str, term: str, fields: tuple[str, ...]) -> di
                 f"SELECT DISTINCT folded, context FROM labels NOT INDEXED WHERE {condition} AND {IN_SCOPE}",
                 {"term": value, "sessions": sessions},
             )
-            share = weight * (CONTEXT_WEIGHT if field == "context" else 1)
+            share = weight * (_CONTEXT_WEIGHT if field == "context" else 1)
             for text, context in rows:
                 found[text, context] = max(share, found.get((text, context), 0))
     return found
