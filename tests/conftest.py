@@ -18,6 +18,9 @@ def home(tmp_path, monkeypatch):
     """Also for the Python API in this process, so that no test can reach the developer's own sessions."""
     for name in ("NEURO_SESSION", "NEURO_SOURCE", "NEURO_SUBJECT", "NEURO_DEBUG"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY"):  # nor their desktop
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path / "runtime"))
     monkeypatch.setenv("NEURO_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 

@@ -10,20 +10,14 @@ import tempfile
 import threading
 import wave
 from collections.abc import Callable
-from functools import cache
 
 from neurocli.errors import NeuroError, NoSessionError
 from neurocli.stim.backends.base import Backend
+from neurocli.stim.backends.players import find_player, see_out
 from neurocli.stim.backends.waveforms import RATE, SAMPLE_BYTES, pcm, pink_noise
 from neurocli.stim.pulses import Pulse
 from neurocli.stim.targets import Target
 
-_PLAYERS = {
-    "pw-play": f"--format s16 --rate {RATE} --channels 1 --latency 10ms -",
-    "paplay": f"--raw --format=s16le --rate={RATE} --channels=1 --latency-msec=20",
-    "aplay": f"-q -t raw -f S16_LE -r {RATE} -c 1 --buffer-time=20000 -",
-    "play": f"-q --buffer 512 -t raw -e signed -b 16 -r {RATE} -c 1 -",
-}
 _HINT = "Install pw-play, paplay, aplay or SoX, or set the target's player; see docs/stimulation.md."
 _LONGEST_PADDING_SECONDS = 0.1
 _GRACE_SECONDS = 1.0
@@ -49,19 +43,7 @@ def _command(target: Target) -> list[str] | None:
             if command := shlex.split(target.options["player"]):
                 return command
         raise NeuroError("bad-config", f"the player of {target.name} is not a command line", _HINT)
-    name = next(filter(shutil.which, _PLAYERS), None)
-    if name is None:
-        return None
-    return [name, *(_pipewire_raw_flag() if name == "pw-play" else ()), *_PLAYERS[name].split()]
-
-
-@cache
-def _pipewire_raw_flag() -> tuple[str, ...]:
-    """Newer versions need it for raw input, and older ones refuse it."""
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        if b"--raw" in subprocess.run(["pw-play", "--help"], capture_output=True, timeout=5).stdout:
-            return ("--raw",)
-    return ()
+    return find_player()
 
 
 def _sound_of(pulse: Pulse) -> bytes:
@@ -114,7 +96,7 @@ class StreamedSound(Backend):
         if not self._pipe.closed:
             self._loop.remove_writer(self._pipe)
             self._pipe.close()
-            threading.Thread(target=_see_out, args=(self._player, _GRACE_SECONDS)).start()
+            threading.Thread(target=see_out, args=(self._player, _GRACE_SECONDS)).start()
         return True
 
 
@@ -138,16 +120,8 @@ class FileSound(Backend):
 
     def fire(self, pulse: Pulse) -> None:
         player = subprocess.Popen(["afplay", self._path], stdin=subprocess.DEVNULL)
-        threading.Thread(target=_see_out, args=(player, pulse.seconds + 5 * _GRACE_SECONDS)).start()
+        threading.Thread(target=see_out, args=(player, pulse.seconds + 5 * _GRACE_SECONDS)).start()
 
     def close(self) -> bool:
         self._folder.cleanup()
         return True
-
-
-def _see_out(player: "subprocess.Popen[bytes]", seconds: float) -> None:
-    try:
-        player.wait(seconds)
-    except subprocess.TimeoutExpired:
-        player.kill()
-        player.wait()
