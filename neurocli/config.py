@@ -91,15 +91,20 @@ def settings() -> dict[str, Any]:
 
 @lru_cache(maxsize=1)  # the gate looks at the file before each pulse
 def _parsed(raw: bytes) -> dict[str, Any]:
-    import tomllib
-
     try:
-        text = _decode(raw).replace("\r\n", "\n").replace("\r", "\n")
-        return tomllib.loads(text.replace("\xa0", " "))  # what a copy from a web page brings along
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        return parse_toml(raw)
+    except ValueError as error:
         raise NeuroError(
             "bad-config", f"{settings_path()} is not valid TOML: {error}", "Correct that line."
         ) from error
+
+
+def parse_toml(raw: bytes) -> dict[str, Any]:
+    """TOML as editors really save it. Raises ValueError with the reason."""
+    import tomllib
+
+    text = _decode(raw).replace("\r\n", "\n").replace("\r", "\n")
+    return tomllib.loads(text.replace("\xa0", " "))  # what a copy from a web page brings along
 
 
 def _decode(raw: bytes) -> str:

@@ -1,0 +1,66 @@
+"""Reads protocol files. A faulty protocol does not hide the others in its file."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from neurocli import config
+from neurocli.errors import NeuroError, file_error
+from neurocli.protocols.model import Protocol
+from neurocli.protocols.parsing import parse_protocol
+from neurocli.protocols.tables import Table, fault
+
+MAX_BYTES = 2**19
+
+Loaded = tuple[list[Protocol], list[NeuroError]]
+
+
+def read_file(path: Path, metrics: Collection[str] | None) -> Loaded:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        return [], [file_error(path, error)]
+    return read_bytes(raw, str(path), metrics, re.sub(r"[^a-z0-9]+", "-", path.stem.lower()).strip("-"))
+
+
+def read_bytes(raw: bytes, file: str, metrics: Collection[str] | None, name: str = "") -> Loaded:
+    """`name` is for a lone protocol that gives none."""
+    try:
+        tables = _tables(_document(raw, file), file, name or "custom")
+    except NeuroError as error:
+        return [], [error]
+    protocols: dict[str, Protocol] = {}
+    problems = []
+    for number, table in enumerate(tables, 1):
+        try:
+            protocol = parse_protocol(table, file, metrics, unnamed=f"protocol {number}")
+            if protocols.setdefault(protocol.name, protocol) is not protocol:
+                raise fault(file, f"two protocols are named {protocol.name!r}", "Rename one.")
+        except NeuroError as error:
+            problems.append(error)
+    return list(protocols.values()), problems
+
+
+def _document(raw: bytes, file: str) -> dict[str, Any]:
+    if len(raw) > MAX_BYTES:
+        raise fault(file, f"it is larger than {MAX_BYTES // 1024} KiB", "Split it into several files.")
+    try:
+        document = config.parse_toml(raw)
+    except (ValueError, RecursionError) as error:
+        raise fault(file, f"it is not valid TOML: {str(error)[:200]}", "Correct that line.") from None
+    if not document:
+        raise fault(file, "it is empty")
+    return document
+
+
+def _tables(document: dict[str, Any], file: str, name: str) -> list[Any]:
+    if "protocol" not in document:
+        return [{"name": name, **document}]
+    top = Table(document, file, ("category", "protocol"))
+    tables = [document["protocol"]] if isinstance(document["protocol"], dict) else top.items("protocol")
+    if not tables:
+        raise fault(file, "it holds no protocol")
+    category = top.text("category", "custom", 40)
+    return [{"category": category, **table} if isinstance(table, dict) else table for table in tables]

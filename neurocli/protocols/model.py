@@ -1,0 +1,103 @@
+"""What a protocol is, once its file has been checked and its parameters filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+BREATH_PHASES = ("in", "top_up", "hold", "out", "rest")
+
+
+@dataclass(frozen=True)
+class Breath:
+    phases: tuple[tuple[str, float], ...]
+    """Each phase of one breath, with its seconds."""
+    personal: bool = False
+    """Whether the person's best rate replaces this one, once it is known."""
+
+    @property
+    def cycle(self) -> float:
+        return sum(seconds for _, seconds in self.phases)
+
+    @property
+    def rate(self) -> float:
+        return round(60 / self.cycle, 2)
+
+    def at_rate(self, rate: float) -> "Breath":
+        scale = 60 / rate / self.cycle
+        return Breath(tuple((name, seconds * scale) for name, seconds in self.phases), self.personal)
+
+
+@dataclass(frozen=True)
+class Feedback:
+    field: str
+    share: float
+    direction: str
+
+
+@dataclass(frozen=True)
+class Oddball:
+    interval: float
+    rare: float
+
+
+@dataclass(frozen=True)
+class Stim:
+    target: str
+    every: float | None
+    params: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    duration: float
+    """For a step that waits, the time-out."""
+    breath: Breath | None = None
+    until: str | None = None
+    hold: float = 0.0
+    gesture: str | None = None
+    moves: tuple[str, ...] = ()
+    label: str | None = None
+    feedback: Feedback | None = None
+    oddball: Oddball | None = None
+    stim: Stim | None = None
+    trial: str | None = None
+    """The metric whose value at the step's end scores its breathing rate."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    default: float
+    min: float
+    max: float
+    about: str
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    title: str
+    category: str
+    purpose: str
+    steps: tuple[Step, ...]
+    """With every repeat written out."""
+    keywords: tuple[str, ...] = ()
+    when: str | None = None
+    hours: str | None = None
+    prompted: bool = False
+    involves: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    """Its own, then the standard one for each thing it involves."""
+    target: str | None = None
+    direction: str = "up"
+    parameters: Mapping[str, Parameter] = field(default_factory=dict, hash=False)
+    params: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """The value of each parameter in these steps."""
+    file: str = ""
+    table: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """As written, so that it can be filled in again with other values."""
+
+    @property
+    def duration(self) -> float:
+        """The longest it can take."""
+        return round(sum(step.duration for step in self.steps), 6)
