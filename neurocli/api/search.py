@@ -60,7 +60,11 @@ def like(
 ) -> list[Hit]:
     """`moment` records, nearest first, each with up to `k_labels` labels from within `reach` seconds."""
     _check_count(k)
-    measuring = progress and (lambda done, total: progress(done, total, "measuring"))
+
+    def measuring(done: float, total: float | None) -> None:
+        if progress:
+            progress(done, total, "measuring")
+
     with stretch_of(ref, subject, reading, measuring) as asked, history() as db:
         if (wanted := signature_of(asked)) is None:
             raise NeuroError(

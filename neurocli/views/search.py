@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
+from neurocli.config import DEFAULT_SESSION
 from neurocli.errors import printable
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
@@ -35,7 +36,8 @@ def _bands(hit: Record) -> Text:
 
 def _whose(hit: Record) -> str:
     made_up = hit.get("kind") if hit.get("kind") in ("simulated", "replayed") else None
-    return " · ".join(filter(None, (hit["subject"], hit["sid"], made_up)))
+    name = hit["session"] if hit["session"] not in (DEFAULT_SESSION, hit["sid"]) else None
+    return " · ".join(filter(None, (hit["subject"], hit["sid"], name, made_up)))
 
 
 def _table(first: str, second: str) -> Table:

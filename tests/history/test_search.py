@@ -55,7 +55,7 @@ def test_anxious_finds_nervous_without_the_hub_client(neuro, encoder):
 
 def test_words_and_meaning_merge_and_the_unrelated_is_dropped(encoder):
     write_labels([*DIARY, "Coffee", "coffee with milk"])
-    write_labels(["break"], "other", context={"drink": "a cappuccino", "cups": 2})
+    write_labels(["break"], "other", context={"drink": "strong caffeine", "cups": 2})
     assert found("coffee", "auto")[:2] == ["Coffee", "coffee with milk"]
     assert set(found("coffee", "auto")[2:]) == {"double espresso", "walked to the café", "break"}
     assert found("coffee", "meaning", field="context") == ["break"]
