@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from neurocli import config
 from neurocli.api.history import history
 from neurocli.errors import NeuroError, file_error, unexpected
 from neurocli.formats.finished import ENTITIES, identify
@@ -37,7 +38,7 @@ def export_catalogue(
     """A `file_failed` record for each recording that cannot be copied, and then a `catalogue_exported`."""
     from neurocli.history.neuro_mcp import open_copy
 
-    if not (rows := _chosen(subject, task, run)[::-1]):
+    if not (rows := _without_spares(_chosen(subject, task, run)[::-1])):
         raise NeuroError("no-recordings", "the catalogue has no such recording", "See: neuro recordings")
     counts = dict.fromkeys(("written", "unchanged", "skipped", "failed"), 0)
     warnings: list[str] = []
@@ -70,6 +71,18 @@ def _chosen(*wanted: str | None) -> list[sqlite3.Row]:
     for name, value in zip(ENTITIES, wanted, strict=True):
         rows = [row for row in rows if value is None or _bare(name, row[name]) == _bare(name, value)]
     return rows
+
+
+def _without_spares(rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
+    """Where a format cannot hold all of a recording, the home keeps a whole copy. One of the two is enough."""
+    home = config.home() / "recordings"
+    spare = {row["id"] for row in rows if Path(row["path"]).parent == home}
+    made = {(row["sid"], row["began"]) for row in rows if row["id"] not in spare and _is_convertible(row)}
+    return [row for row in rows if row["id"] not in spare or (row["sid"], row["began"]) not in made]
+
+
+def _is_convertible(row: sqlite3.Row) -> bool:
+    return row["origin"] == "recorded" and not (is_gone(row) or row["path"].lower().endswith(".parquet"))
 
 
 def _bare(name: str, value: str | None) -> str | None:

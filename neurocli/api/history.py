@@ -88,7 +88,7 @@ def _imported_stretch(stack: ExitStack, name: str, path: Path, reading: dict[str
             if (row := unchanged(db, identified(path), reading)) and row["first"] is not None:
                 (entry,) = entries(db, "id = ?", row["session"])
                 span = Span(entry, row["first"], row["first"] + row["duration"])
-                is_whole = entry.duration < row["duration"] + 1e-3
+                is_whole = entry.duration < row["duration"] + 1
                 return Stretch(name, db, [Span.whole(entry) if is_whole else span], path)
     return None
 

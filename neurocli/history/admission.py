@@ -39,7 +39,8 @@ def admit(db: Store, arrival: Arrival) -> tuple[str, sqlite3.Row]:
     twin = _twin(db, arrival)
     sid = arrival.sid or (twin and twin["sid"]) or facts["digest"][:12]
     if known := entries(db, "sid = ?", sid):
-        outcome = "completed" if _complete(db, known[0], arrival) else "known"
+        shares_clock = bool(arrival.sid or (twin and twin["first"] == arrival.measured.first))
+        outcome = "completed" if _complete(db, known[0], arrival.measured, shares_clock) else "known"
         facts = {**facts, "session": known[0].id}
     else:
         outcome = "replaced" if replaced else "imported"
@@ -104,12 +105,8 @@ def _add_session(db: Store, sid: str, arrival: Arrival) -> int:
     return session
 
 
-def _complete(db: Store, session: Entry, arrival: Arrival) -> bool:
+def _complete(db: Store, session: Entry, measured: Measured, shares_clock: bool) -> bool:
     """Gives a session the metrics and events that only the file has. True if there were any."""
-    measured = arrival.measured
-    shares_clock = arrival.sid or (
-        session.sid == arrival.facts["digest"][:12] and session.first == measured.first
-    )
     if not (shares_clock or session.first <= measured.first < session.last):
         return False
     gained = _add_metrics(db, session.id, measured)

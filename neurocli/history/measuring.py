@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
+from neurocli.errors import NeuroError
 from neurocli.formats.opening import open_recording
 from neurocli.formats.options import ReadOptions
 from neurocli.formats.recording import Recording
@@ -54,20 +55,27 @@ def measure_file(
     recording: Recording,
     progress: Callable[[float, float | None], object] | None = None,
     through: Callable[[Iterable[Record]], Iterable[Record]] = iter,
+    needs_metrics: bool = True,
 ) -> Measured:
     """`progress` is also told the length, if that is known. The records pass `through` on their way."""
     player = Player(recording, speed=None)
     records = through(chain([player.header], player.play()))
-    return measure(records, progress and (lambda done: progress(done, recording.duration)))
+    return measure(records, progress and (lambda done: progress(done, recording.duration)), needs_metrics)
 
 
-def measure(records: Iterable[Record], progress: Callable[[float], object] | None = None) -> Measured:
+def measure(
+    records: Iterable[Record], progress: Callable[[float], object] | None = None, needs_metrics: bool = True
+) -> Measured:
     """`progress` is told the seconds of data done."""
     measured = Measured()
-    for record in derive(_own_noted(records, measured, progress), _HOP_SECONDS):
-        if record["type"] == "gesture":
-            measured.events.append(record)
-        measured.keeper.take(record)
+    try:
+        for record in derive(_own_noted(records, measured, progress), _HOP_SECONDS):
+            if record["type"] == "gesture":
+                measured.events.append(record)
+            measured.keeper.take(record)
+    except NeuroError as error:  # the stages find that nothing can be measured only once all is read
+        if needs_metrics or error.code != "no-eeg":
+            raise
     return measured
 
 

@@ -57,7 +57,10 @@ class Copy:
         source = Path(facts["path"])
         key = _short(facts["fingerprint"], facts["member"])
         number, earlier = self._find(key)
-        name = earlier.get("neuro_file") or f"{re.sub(r'[^A-Za-z0-9_-]', '', source.stem)[:80]}-{key}_raw.fif"
+        name = (
+            earlier.get("neuro_file")
+            or f"{re.sub(r'[^A-Za-z0-9_-]', '', source.name.partition('.')[0])[:80]}-{key}_raw.fif"
+        )
         fif = self.database.parent / "recordings" / Path(name).name
         is_here = os.path.exists(source)  # noqa: PTH110 (never raises)
         parts = [part for part in map(Path, facts["files"]) if part.is_file()] if is_here else []

@@ -16,7 +16,8 @@ _ENTITIES = ("subject", "task", "run")
 
 
 def imported_line(record: Record) -> RenderableType:
-    outcome = record["outcome"]
+    if (outcome := record["outcome"]) == "skipped":
+        return plain(f"{outcome:9} {record['warnings'][0]}", "yellow")
     facts = [format_duration(record["duration"])] if record["duration"] is not None else []
     facts.append(f"{record['labels']} label(s)")
     named = [f"{name} {record[name]}" for name in _ENTITIES if record[name]]
@@ -52,13 +53,14 @@ def catalogue_table(records: list[Record]) -> RenderableType:
     for record in records:
         length = "–" if record["duration"] is None else format_duration(record["duration"])
         cells = (date(record["began"])[:16], length, *(record[name] or "–" for name in named))
-        name = os.path.relpath(record["path"], folder) + (
+        name = _short(record["path"] if folder == "/" else os.path.relpath(record["path"], folder)) + (
             f" ({record['member']})" if "member" in record else ""
         )
         file = Text.assemble(plain(name), (" gone", "red") if record["missing"] else "")
         table.add_row(*map(plain, cells), plain((record["sid"] or "–")[:6], "cyan"), file)
+    under = "" if folder == "/" else f", under {_short(folder)}"
     kept = size(sum(record["bytes"] or 0 for record in records if not record["missing"]))
-    return Group(table, plain(f"{len(records)} recording(s), {kept}, under {_short(folder)}", "dim"))
+    return Group(table, plain(f"{len(records)} recording(s), {kept}{under}", "dim"))
 
 
 def export_summary(record: Record) -> RenderableType:

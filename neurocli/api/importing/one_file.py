@@ -21,6 +21,8 @@ from neurocli.history.store import Store, transaction
 from neurocli.records.types import FILE_FAILED, Record
 from neurocli.sources.spec import checked_file
 
+NEW_OUTCOMES = ("imported", "replaced", "completed")
+
 
 @dataclass(frozen=True)
 class Job:
@@ -50,7 +52,7 @@ def import_file(path: Path, job: Job, progress: Callable[[float], object]) -> Re
             outcome, row = admit(db, arrival)
             return _imported(db, path, outcome, rename(db, row, job.given), warnings)
     except NeuroError as error:
-        return failure(path, error)
+        return _skipped(path, error.message) if error.code == "no-signal" else failure(path, error)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -62,6 +64,19 @@ def import_file(path: Path, job: Job, progress: Callable[[float], object]) -> Re
 def failure(path: Path, error: NeuroError) -> Record:
     name = str(path).encode(errors="backslashreplace").decode()
     return {**error.to_record(), "type": FILE_FAILED, "file": name}
+
+
+def _skipped(path: Path, why: str) -> Record:
+    """Archives keep such files beside their recordings, so they are no failure."""
+    unknown = dict.fromkeys(("sid", "path", *ENTITIES, "began", "duration"))
+    return {
+        "type": "imported",
+        "file": str(path),
+        "outcome": "skipped",
+        **unknown,
+        "labels": 0,
+        "warnings": [why],
+    }
 
 
 def _checked(path: Path) -> Path:
@@ -86,7 +101,10 @@ def _read(path: Path, job: Job, progress: Callable[[float], object]) -> tuple[Ar
     if reading != job.reading:
         recording.warn("read as at its earlier import: " + " ".join(f"--{k} {v}" for k, v in reading.items()))
     measured = measure_file(
-        recording, lambda done, total: progress(min(done / total, 1.0) if total else 0.0), content.watching
+        recording,
+        lambda done, total: progress(min(done / total, 1.0) if total else 0.0),
+        content.watching,
+        needs_metrics=False,
     )
     if measured.last < measured.first:
         raise NeuroError(
@@ -126,7 +144,7 @@ def _what_is_lacking(measured: Measured) -> list[str]:
 def _imported(db: Store, path: Path, outcome: str, row: sqlite3.Row, warnings: list[str]) -> Record:
     (labels,) = db.execute("SELECT count(*) FROM labels WHERE session = ?", (row["session"],)).fetchone()
     facts = {name: row[name] for name in ("sid", "path", *ENTITIES, "began", "duration")}
-    told = warnings if outcome in ("imported", "replaced", "completed") else []
+    told = warnings if outcome in NEW_OUTCOMES else []
     return {
         "type": "imported",
         "file": str(path),

@@ -1,6 +1,7 @@
 """Several files at once, each in a process of its own, so that one that crashes takes no other with it."""
 
 import contextlib
+import io
 import multiprocessing
 import signal
 import time
@@ -9,7 +10,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from neurocli.api.importing.one_file import Job, failure, import_file
+from neurocli.api.importing.one_file import NEW_OUTCOMES, Job, failure, import_file
 from neurocli.errors import NeuroError
 from neurocli.records.types import Record
 
@@ -66,5 +67,10 @@ def _work(path: Path, job: Job, pipe: Connection) -> None:
             reported = time.monotonic()
             pipe.send(float(share))
 
-    with contextlib.suppress(BrokenPipeError):
-        pipe.send(import_file(path, job, report))
+    # What the stages warn of goes with the result: on stderr, nobody could tell which file it is about.
+    with contextlib.suppress(BrokenPipeError), contextlib.redirect_stderr(io.StringIO()) as said:
+        result = import_file(path, job, report)
+        if result.get("outcome") in NEW_OUTCOMES:
+            lines = [line.removeprefix("neuro: warning: ") for line in said.getvalue().splitlines()]
+            result = {**result, "warnings": list(dict.fromkeys([*result["warnings"], *lines]))}
+        pipe.send(result)
