@@ -1,5 +1,6 @@
 """How two stretches differ."""
 
+import math
 import os
 import subprocess
 from collections.abc import Sequence
@@ -29,7 +30,10 @@ def compare(
     key = _key(a, b, subject, only, reading)
     if kept := _kept(key, a, b):
         return kept
-    with stretch_of(a, subject, reading, progress) as first, stretch_of(b, subject, reading, progress) as second:
+    with (
+        stretch_of(a, subject, reading, progress) as first,
+        stretch_of(b, subject, reading, progress) as second,
+    ):
         records = _compared(first, second, only)
         sessions = {entry.id for own in (first, second) if not own.file for entry in own.sessions}
     if key and key == _key(a, b, subject, only, reading):  # a running session has moved on meanwhile
@@ -149,8 +153,7 @@ def _chosen(only: Sequence[str], known: list[str]) -> list[str]:
     return list(dict.fromkeys(chosen)) or known
 
 
-def _members(group: str) -> list[str]:
-    from neurocli.dsp.spectrum import BANDS
-    from neurocli.stages.metrics.registry import BY_KEY
+def _members(name: str) -> list[str]:
+    from neurocli.stages.metrics.registry import choose
 
-    return list(BANDS) if group == "bands" else [key for key, metric in BY_KEY.items() if metric.group == group]
+    return [metric.key for metric in choose([name], with_research=True, window=math.inf)]

@@ -20,20 +20,23 @@ def umap(
     seed: int = 0,
     reading: dict[str, str] | None = None,
     progress: Progress | None = None,
-    on_embedding: Callable[[], object] | None = None,
+    on_embedding: Callable[[int], object] | None = None,
 ) -> list[Record]:
-    """A `umap_point` for each epoch, then one `umap`. `on_embedding` is called before the slow part."""
+    """A `umap_point` for each epoch, then one `umap`. `on_embedding` is told their number before the slow part."""
     import numpy as np
 
     from neurocli.history import embedding, embedding_score
     from neurocli.history.comparison_sides import NOTE, cautions, described, load_sides
 
     _check(dimensions, points, seed)
-    with stretch_of(a, subject, reading, progress) as first, stretch_of(b, subject, reading, progress) as second:
+    with (
+        stretch_of(a, subject, reading, progress) as first,
+        stretch_of(b, subject, reading, progress) as second,
+    ):
         sides = load_sides(first, second, embedding_score.MIN_SECONDS)
     found = embedding.features(sides[0].series, sides[1].series, points)
     if on_embedding:
-        on_embedding()
+        on_embedding(sum(map(len, found.rows)))
     places = iter(embedding.embed(np.concatenate(found.tables), dimensions, seed).round(4).tolist())
     records: list[Record] = [
         {

@@ -13,8 +13,14 @@ from neurocli.history.minutes import Table
 
 MAX_BINS = 900
 BLOCK_PER_MEMORY = 1.5
-DRIFT_SECONDS = 3.0
+DRIFT_SECONDS = 7.0
 """Drift slower than a stretch cannot be seen in it. It is allowed for as this much more memory."""
+CAUTION = 0.8
+"""Standard errors added to a measured persistence."""
+LONGEST = 3.0
+"""No wander is taken to remember for longer than this many times the stretch."""
+LEAST_SLOW = 0.6
+"""The least share of a metric's variance that is taken to wander along."""
 
 
 @dataclass(frozen=True)
@@ -29,25 +35,59 @@ class Estimate:
     positive: bool
 
 
-def estimate(values: Table, seconds: Table, window: float = 0.0) -> Estimate:
-    """`values` are in order, and each stands for some `seconds`. Each looks back over a `window` of seconds."""
+def estimate(values: Table, seconds: Table, window: float = 0.0, shared: float = 0.0) -> Estimate:
+    """`values` are in order, and each stands for some `seconds`. Each looks back over a `window` of seconds.
+
+    `shared` is the `persistence` of the signal's most telling metrics.
+    """
     total = float(seconds.sum())
     mean = float(values @ seconds / total)
     spread = float((values - mean) ** 2 @ seconds / total)
-    bins = min(len(values), MAX_BINS)
-    shares = np.add.reduceat((values - mean) * seconds / total, np.arange(bins) * len(values) // bins)
-    step = total / bins
+    shares = _binned(values, seconds)
+    bins, step = len(shares), total / len(shares)
     block = min(math.ceil(max(BLOCK_PER_MEMORY * memory(shares), 2 * window / step)), bins // 2)
     resampled = max(block_variance(shares, block), spread * window / total)
     drift = spread * DRIFT_SECONDS / total
     freedom = joint_freedom([(resampled, 1.5 * (bins / block - 1)), (drift, len(values) - 1)])
-    return Estimate(mean, spread, resampled + drift, freedom, block * step, bool(values.min() > 0))
+    variance = max(resampled + drift, hidden_drift(shares, shared))
+    return Estimate(mean, spread, variance, freedom, block * step, bool(values.min() > 0))
+
+
+def _binned(values: Table, seconds: Table) -> Table:
+    """How far each of at most MAX_BINS runs of rows pulls the mean."""
+    bins, weights = min(len(values), MAX_BINS), seconds / seconds.sum()
+    return np.add.reduceat((values - values @ weights) * weights, np.arange(bins) * len(values) // bins)
+
+
+def persistence(values: Table, seconds: Table) -> float:
+    """The correlation of neighbouring rows."""
+    return _lag_one(_binned(values, seconds))
+
+
+def _lag_one(centred: Table) -> float:
+    power = float(centred @ centred)
+    return float(centred[1:] @ centred[:-1]) / power if power else 0.0
+
+
+def hidden_drift(shares: Table, shared: float) -> float:
+    """The variance of the mean, if the slow part of this metric is an autoregression as persistent as `shared`.
+
+    A wander that is plain in alpha power also moves every ratio, where noise hides it from the bootstrap.
+    """
+    size = len(shares)
+    if shared <= 0:
+        return 0.0
+    kept = shared + (1 + 3 * shared) / size + CAUTION * math.sqrt((1 - shared**2) / size)  # Kendall's bias
+    kept = min(kept, 1 - 1 / (size * LONGEST))
+    in_mean = ((1 + kept) / (1 - kept) - 2 * kept * (1 - kept**size) / (size * (1 - kept) ** 2)) / size
+    slow_share = min(max(_lag_one(shares) / shared, LEAST_SLOW), 1)
+    return float(shares @ shares) * size * slow_share * in_mean / (1 - in_mean)
 
 
 def memory(centred: Table) -> float:
     """The integrated autocorrelation time in rows, summed up to the first lag that is not positive.
 
-    Lag 0 is left out of the scale as far as it is noise, so that noise does not hide a slow wave beneath it.
+    It is scaled up where lag 1 is weak, since noise dilutes the correlations of a slow wave beneath it.
     """
     size = len(centred)
     covariance = np.fft.irfft(np.abs(np.fft.rfft(centred, 2 * size)) ** 2)[:size]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from neurocli.history.bootstrap import Estimate, estimate, interval, joint_freedom
+from neurocli.history.bootstrap import Estimate, estimate, interval, joint_freedom, persistence
 from neurocli.history.minutes import Table
 from neurocli.history.series import Series
 
@@ -24,6 +24,7 @@ WINDOWS = {
 """Seconds that a metric looks back over: its values are alike for that long, whatever the body does."""
 SELF_SCALED = ("mu_suppression",)
 """Scaled by the first seconds of their own session, whose chance level never averages out."""
+_POSTURE = ("stillness", "head_pitch", "head_roll")
 _RESOLUTION = 1e-4
 
 
@@ -61,7 +62,7 @@ class _Column:
 
 def differences(a: Side, b: Side, keys: list[str]) -> list[dict[str, Any]]:
     """The fields of a `comparison` for each key. The risk is shared out among those that can be tested."""
-    rows, tests = [], []
+    rows, tests, shared = [], [], _shared_persistence(a, b)
     for key in keys:
         first, second = _Column.of(a, key), _Column.of(b, key)
         before, after = first.mean, second.mean
@@ -71,7 +72,7 @@ def differences(a: Side, b: Side, keys: list[str]) -> list[dict[str, Any]]:
         if reason := _untestable(key, first, second):
             row["reason"] = reason
         else:
-            tests.append((row, _uncertainty(key, first, second)))
+            tests.append((row, _uncertainty(key, first, second, shared * _is_plain(key))))
     for row, (one, other, variance, freedom) in tests:
         low, high = interval(one, other, variance, freedom, RISK / len(tests))
         rounding = _RESOLUTION * max(abs(one.mean), abs(other.mean))
@@ -81,6 +82,21 @@ def differences(a: Side, b: Side, keys: list[str]) -> list[dict[str, Any]]:
         row["verdict"] = "higher" if low > 0 else "lower" if high < 0 else "unclear"
         row["blocks"] = [round(one.block_seconds, 1), round(other.block_seconds, 1)]
     return rows
+
+
+def _is_plain(key: str) -> bool:
+    """Whether it comes from its own epoch's EEG alone."""
+    return key not in WINDOWS and key not in (*SELF_SCALED, *_POSTURE)
+
+
+def _shared_persistence(a: Side, b: Side) -> float:
+    """That of the second most persistent metric, so that one odd metric does not speak for all."""
+    found = [0.0, 0.0]
+    for key in filter(_is_plain, a.series.metric_keys):
+        columns = _Column.of(a, key), _Column.of(b, key)
+        if not _untestable(key, *columns):
+            found.append(sum(persistence(column.values, column.seconds) for column in columns) / 2)
+    return sorted(found)[-2]
 
 
 def _untestable(key: str, a: _Column, b: _Column) -> str | None:
@@ -95,9 +111,9 @@ def _untestable(key: str, a: _Column, b: _Column) -> str | None:
     return None
 
 
-def _uncertainty(key: str, a: _Column, b: _Column) -> tuple[Estimate, Estimate, float, float]:
+def _uncertainty(key: str, a: _Column, b: _Column, shared: float) -> tuple[Estimate, Estimate, float, float]:
     """Each side's estimate, then the variance of their difference and its degrees of freedom."""
-    one, other = _estimate(key, a), _estimate(key, b)
+    one, other = _estimate(key, a, shared), _estimate(key, b, shared)
     variance = one.variance + other.variance
     freedom = joint_freedom([(one.variance, one.freedom), (other.variance, other.freedom)])
     if sessions := _between_sessions(a, b):
@@ -105,8 +121,8 @@ def _uncertainty(key: str, a: _Column, b: _Column) -> tuple[Estimate, Estimate, 
     return one, other, variance, freedom
 
 
-def _estimate(key: str, column: _Column) -> Estimate:
-    own = estimate(column.values, column.seconds, WINDOWS.get(key, 0.0))
+def _estimate(key: str, column: _Column, shared: float) -> Estimate:
+    own = estimate(column.values, column.seconds, WINDOWS.get(key, 0.0), shared)
     if key in _EVENT_RATES:  # a count is never surer than Poisson's, even a count of none
         minutes = column.seconds.sum() / 60
         own = replace(own, variance=max(own.variance, float((own.mean + 1 / minutes) / minutes)))

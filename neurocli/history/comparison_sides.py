@@ -54,7 +54,9 @@ def cautions(a: Stretch, b: Stretch, sides: tuple[Side, Side]) -> list[str]:
         said.append(f"A and B overlap for {format_duration(shared)}, which hides differences")
     kinds = [{session.kind == "simulated" for session in stretch.sessions} for stretch in (a, b)]
     if len(kinds[0] | kinds[1]) > 1:
-        said.append(f"{'A' if True in kinds[0] else 'B'} holds simulated signal, and is set against real signal")
+        said.append(
+            f"{'A' if True in kinds[0] else 'B'} holds simulated signal, and is set against real signal"
+        )
     people = [{session.subject for session in stretch.sessions} - {None} for stretch in (a, b)]
     if all(people) and people[0] != people[1]:
         said.append("A and B are of different subjects")
@@ -74,13 +76,17 @@ def _setups(a: Stretch, b: Stretch) -> list[str]:
     if len(montages[0] | montages[1]) > 1:
         first, second = (set[str]().union(*own) for own in montages)
         parts = [
-            f"only {name} has {_listed(own)}" for name, own in (("A", first - second), ("B", second - first)) if own
+            f"only {name} has {_listed(own)}"
+            for name, own in (("A", first - second), ("B", second - first))
+            if own
         ]
         detail = "; ".join(parts) or "among the pooled sessions"
         said.append(f"the montages differ ({detail}), which by itself changes most metrics")
     if len(rates := sorted({round(eeg["rate"]) for own in streams for eeg in own})) > 1:
         listed = ", ".join(map(str, rates))
-        said.append(f"the sampling rates differ ({listed} Hz), which by itself changes the complexity metrics")
+        said.append(
+            f"the sampling rates differ ({listed} Hz), which by itself changes the complexity metrics"
+        )
     return said
 
 
@@ -92,5 +98,7 @@ def _overlap(a: Stretch, b: Stretch) -> float:
     others: dict[object, list[Span]] = {}
     for span in b.spans:
         others.setdefault(_origin(b, span), []).append(span)
-    cuts = (span.cut(other.begin, other.end) for span in a.spans for other in others.get(_origin(a, span), ()))
+    cuts = (
+        span.cut(other.begin, other.end) for span in a.spans for other in others.get(_origin(a, span), ())
+    )
     return sum(cut.end - cut.begin for cut in cuts if cut)

@@ -23,13 +23,17 @@ class Features:
 
 
 def features(a: Series, b: Series, most: int) -> Features:
-    """Of at most `most` usable rows, spread evenly over each side. Metrics with a long window would only tell the time."""
+    """Of at most `most` usable rows, evenly spread. Metrics with a long window would only tell the time."""
     rows = [_thinned(np.flatnonzero(series.usable > 0), most // 2) for series in (a, b)]
     columns = {}
     for key in a.metric_keys:
         parts = [series.column(key)[own].astype(float) for series, own in zip((a, b), rows, strict=True)]
         is_present = min(np.isfinite(part).mean() for part in parts) >= _USUALLY_PRESENT
-        if is_present and key not in (*WINDOWS, *SELF_SCALED) and (own := _scaled(np.concatenate(parts))).any():
+        if (
+            is_present
+            and key not in (*WINDOWS, *SELF_SCALED)
+            and (own := _scaled(np.concatenate(parts))).any()
+        ):
             columns[key] = own
     if not columns:
         raise NeuroError(

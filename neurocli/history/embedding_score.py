@@ -10,17 +10,20 @@ from neurocli.history.minutes import Table
 BLOCKS = 5
 MIN_SECONDS = 40.0
 _SHRINKAGE = 0.5
-_RISK = 0.05
+_DRIFT_MARGIN = 0.3
+"""Two stretches drift further apart than the halves of one."""
 
 
 def separation(a: Table, b: Table) -> dict[str, Any]:
     """Rows are in order of time. To count, the score must beat both shuffled blocks and each side's own drift."""
-    dealt = [np.isin(np.arange(2 * BLOCKS), (0, *rest)) for rest in combinations(range(1, 2 * BLOCKS), BLOCKS - 1)]
+    dealt = [
+        np.isin(np.arange(2 * BLOCKS), (0, *rest)) for rest in combinations(range(1, 2 * BLOCKS), BLOCKS - 1)
+    ]
     scores = _accuracies([*_blocks(a, BLOCKS), *_blocks(b, BLOCKS)], np.array(dealt))
     score = float(scores[0])  # the first way to deal the blocks is the true one
     halves = np.array([[True, True, False, False]])
     drift = max(float(_accuracies(_blocks(side, 4), halves)[0]) for side in (a, b))
-    threshold = max(float(np.quantile(scores, 1 - _RISK, method="higher")), drift, 0.5)
+    threshold = max(float(scores[1:].max()), drift + _DRIFT_MARGIN * (1 - drift), 0.5)
     return {
         "score": round(score, 4),
         "chance": 0.5,
@@ -45,7 +48,9 @@ def _accuracies(blocks: list[Table], dealings: np.ndarray) -> Table:
         others = np.arange(len(blocks)) != held
         scatter = np.atleast_2d(np.cov(np.concatenate(blocks[:held] + blocks[held + 1 :]).T))
         scatter = (1 - _SHRINKAGE) * scatter + _SHRINKAGE * np.eye(len(scatter))
-        one, other = ((side @ means) / side.sum(1)[:, None] for side in (dealings & others, ~dealings & others))
+        one, other = (
+            (side @ means) / side.sum(1)[:, None] for side in (dealings & others, ~dealings & others)
+        )
         weights = np.linalg.solve(scatter, (one - other).T)
         is_one = block @ weights > ((one + other).T / 2 * weights).sum(0)
         right += (is_one == dealings[:, held]).mean(0)

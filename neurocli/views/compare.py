@@ -51,7 +51,9 @@ def interval_bar(row: Record) -> Text:
         if not first <= place <= last:
             bar.append(" " if place else "│", "dim")
             continue
-        is_cut = abs(place) == _HALF_WIDTH and not -_HALF_WIDTH <= places[0 if place < 0 else 2] <= _HALF_WIDTH
+        is_cut = (
+            abs(place) == _HALF_WIDTH and not -_HALF_WIDTH <= places[0 if place < 0 else 2] <= _HALF_WIDTH
+        )
         mark = "●" if place == middle else "<>"[place > 0] if is_cut else "─" if place else "┼"
         bar.append(mark, _VERDICT_STYLES[row["verdict"]])
     return bar
@@ -78,7 +80,10 @@ def sides_table(summary: Record) -> Table:
 
 
 def closing_lines(summary: Record) -> list[Text]:
-    return [*(plain(f"Warning: {text}.", "yellow") for text in summary["warnings"]), plain(summary["note"], "dim")]
+    return [
+        *(plain(f"Warning: {text}.", "yellow") for text in summary["warnings"]),
+        plain(summary["note"], "dim"),
+    ]
 
 
 def prewarm_line(records: list[Record]) -> Text:

@@ -15,7 +15,9 @@ _ROWS = 13
 
 def umap_page(records: list[Record], width: int = 80) -> RenderableType:
     *points, summary = records
-    title = f"{summary['points']} epochs; * is both" + ("; seen along z" if summary["dimensions"] == 3 else "")
+    title = f"{summary['points']} epochs; * is both" + (
+        "; seen along z" if summary["dimensions"] == 3 else ""
+    )
     picture = Panel(scatter(points, max(min(width, 100) - 4, 10)), box.ROUNDED, title=title, expand=False)
     verdict = "A and B separate" if summary["separated"] else "No clear separation"
     score = Text.assemble(

@@ -1,3 +1,5 @@
+import os
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -7,10 +9,18 @@ from neurocli.cli import options as opt
 from neurocli.cli.commands.compare import First, Second
 from neurocli.cli.output import Output
 from neurocli.records.notices import warn
-from neurocli.views.progress import progress_bar
+from neurocli.views.progress import Update, progress_bar
 from neurocli.views.umap import umap_page
 
 app = opt.new_app()
+_WORTH_COMPILING = 250
+
+
+def _before_embedding(update: Update, points: int) -> None:
+    """Numba takes longer to compile UMAP than Python takes to run it on a few points."""
+    if points < _WORTH_COMPILING:
+        os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
+    update(0, None, f"placing {points} epochs: up to a minute")
 
 
 @app.command()
@@ -43,7 +53,7 @@ def umap(
             seed,
             reading,
             lambda done, total: update(done, total, f"{done:.0f} s measured"),
-            lambda: update(0, None, "compiling UMAP: up to half a minute"),
+            partial(_before_embedding, update),
         )
     for warning in () if output.drawn else records[-1]["warnings"]:
         warn(warning)
