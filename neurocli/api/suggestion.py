@@ -1,0 +1,80 @@
+"""Offers one protocol, and then keeps quiet for a while."""
+
+import contextlib
+import time
+
+from neurocli import config
+from neurocli.api import sessions
+from neurocli.api.history import history
+from neurocli.api.protocols import describe
+from neurocli.api.streams import subscribe
+from neurocli.errors import NoSessionError
+from neurocli.history.protocol_runs import note_offer, offers_to, runs_of
+from neurocli.protocols.evidence import weigh
+from neurocli.protocols.library import load_all
+from neurocli.protocols.suggestion import Moment, best_fit
+from neurocli.records.durations import format_duration
+from neurocli.records.types import Record
+from neurocli.stages.metrics.averaging import clean_values
+
+QUIET_SECONDS = 30 * 60.0
+_STATE_SECONDS = 20.0
+_LEAST_CLEAN_SHARE = 0.3
+
+
+def suggest(
+    words: str = "", session: str | None = None, subject: str | None = None, *, again: bool = False
+) -> Record:
+    """A `suggestion`, whose `name` is null if there is nothing to offer. `words` or `again` end the quiet."""
+    now, status, words = time.time(), sessions.status(session), words.strip()
+    whose = subject or status.get("subject") or config.subject()
+    state = _state(status) if whose == (status.get("subject") or whose) else {}
+    with history() as db:
+        runs = runs_of(db, whose)
+        seen = offers_to(db, whose)
+        for run in runs:
+            seen[run["name"]] = max(seen.get(run["name"], 0), run["started"])
+        signal = ("live" if status.get("live") else "simulated or replayed") if state else None
+        nothing = {"type": "suggestion", "name": None, "signal": signal}
+        if seen and not (words or again) and (ago := now - max(seen.values())) < QUIET_SECONDS:
+            newest = max(seen, key=seen.__getitem__)
+            why = f"{newest} was offered or run {format_duration(round(max(ago, 1)))} ago; for another, add --again"
+            return {**nothing, "reasons": [why]}
+        found = {
+            name: weigh([run for run in runs if run["name"] == name])
+            for name in {run["name"] for run in runs}
+        }
+        if not (fit := best_fit(load_all()[0], Moment(now, words, state, found, seen))):
+            return {
+                **nothing,
+                "reasons": ["no protocol matches those words" if words else "the signal calls for none"],
+            }
+        note_offer(db, whose, fit.protocol.name, now)
+    command = f"neuro protocol run {fit.protocol.name}"
+    return {
+        **describe(fit.protocol),
+        **nothing,
+        "name": fit.protocol.name,
+        "reasons": fit.reasons,
+        "command": command,
+    }
+
+
+def _state(status: Record) -> dict[str, float]:
+    """Only from ten seconds or more of good signal."""
+    if (status.get("ambient") or {}).get("signal") != "good":
+        return {}
+    values: dict[str, list[float]] = {}
+    records: list[Record] = []
+    with contextlib.suppress(NoSessionError):
+        recent = subscribe("metrics", session=status["session"], last=_STATE_SECONDS, duration=0)
+        records = [record for record in recent if record["type"] == "metrics"]
+    for record in records:
+        for (channel, key), value in clean_values(record):
+            if value is not None:
+                values.setdefault(f"{channel}.{key}" if channel else key, []).append(value)
+    return {
+        key: sum(own) / len(own)
+        for key, own in values.items()
+        if len(own) >= _LEAST_CLEAN_SHARE * len(records)
+    }

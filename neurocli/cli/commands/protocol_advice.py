@@ -1,0 +1,60 @@
+"""`protocol suggest` and `protocol evidence`."""
+
+from typing import Annotated
+
+import typer
+
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output
+from neurocli.records.notices import tell
+from neurocli.views import advice
+
+
+def suggest(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[WORDS]...", help="What you need, if you know.")
+    ] = None,
+    again: Annotated[bool, typer.Option("--again", help="Offer one even if one was offered lately.")] = False,
+    session: opt.Session = None,
+    subject: opt.Subject = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Offer one protocol, from the live state, the time of day and what has worked for you.
+
+    Unless you ask in words, it offers nothing for half an hour after an offer or a run.
+
+    Examples:
+      neuro protocol suggest
+      neuro protocol suggest nervous before a talk
+    """
+    from neurocli.api import suggestion
+
+    output = Output(json, text)
+    output.emit_table(
+        [suggestion.suggest(" ".join(words or ()), session, subject, again=again)], advice.suggestion_page
+    )
+
+
+def evidence(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="One protocol; else all you have run.")
+    ] = None,
+    runs: Annotated[bool, typer.Option("--runs", help="List the runs themselves.")] = False,
+    subject: opt.Subject = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Show whether a protocol moves its target metric for you, with an interval.
+
+    Examples:
+      neuro protocol evidence
+      neuro protocol evidence box-breathing --runs
+    """
+    from neurocli.api import evidence as api
+
+    output = Output(json, text)
+    if found := (api.past_runs if runs else api.evidence)(name, subject):
+        output.emit_table(found, advice.runs_table if runs else advice.evidence_page)
+    else:
+        tell(f"neuro: no runs yet; begin with: neuro protocol run {name or 'box-breathing'}")

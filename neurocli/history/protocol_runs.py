@@ -1,0 +1,91 @@
+"""Each run of a protocol, with its target metric before, during and after; and what was offered when."""
+
+import time
+from typing import Any
+
+import numpy as np
+import orjson
+
+from neurocli.history.entry import MADE_UP, Entry, entries
+from neurocli.history.series import load_series
+from neurocli.history.store import Store, transaction
+from neurocli.history.stretch import Span, Stretch
+from neurocli.records.types import Record
+
+AFTER_SECONDS = 60.0
+_LEAST_AFTER_SECONDS = 10.0
+_COPIED = ("subject", "name", "started", "begin", "end", "outcome", "target", "direction", "before", "during")
+
+
+def add_run(db: Store, run: Record) -> None:
+    params = orjson.dumps(run.get("params") or {}).decode()
+    db.execute(
+        f"INSERT INTO protocol_runs (session, arm, randomised, params, {', '.join(_COPIED)})"
+        f" VALUES ((SELECT id FROM sessions WHERE sid = ?), ?, ?, ?{', ?' * len(_COPIED)})",
+        (
+            run.get("sid"),
+            run.get("arm") or "practice",
+            bool(run.get("randomised")),
+            params,
+            *map(run.get, _COPIED),
+        ),
+    )
+
+
+def runs_of(db: Store, subject: str | None, name: str | None = None) -> list[dict[str, Any]]:
+    """Oldest first."""
+    _fill_in_afters(db)
+    rows = db.execute(
+        "SELECT protocol_runs.*, sid, kind FROM protocol_runs LEFT JOIN sessions ON sessions.id = session"
+        " WHERE protocol_runs.subject IS ?1 AND (?2 IS NULL OR protocol_runs.name = ?2) ORDER BY started",
+        (subject, name),
+    )
+    return [
+        {
+            "type": "protocol_run",
+            **{key: row[key] for key in (*_COPIED, "after", "arm", "sid")},
+            "randomised": bool(row["randomised"]),
+            "params": orjson.loads(row["params"]),
+            "simulated": row["kind"] in MADE_UP,
+        }
+        for row in rows
+    ]
+
+
+def _fill_in_afters(db: Store) -> None:
+    """The minute after a run is read from its session, so that a run need not keep anyone waiting."""
+    waiting = "SELECT * FROM protocol_runs WHERE NOT settled AND session NOT NULL AND end NOT NULL"
+    for run in db.execute(waiting).fetchall():
+        (session,) = entries(db, "id = ?", run["session"])
+        next_run = "SELECT min(begin) FROM protocol_runs WHERE session = ? AND begin >= ? AND id != ?"
+        (cut,) = db.execute(next_run, (session.id, run["end"], run["id"])).fetchone()
+        end = min(run["end"] + AFTER_SECONDS, np.inf if cut is None else cut)
+        after = _clean_mean(db, session, run["end"], end, run["target"])
+        is_settled = (
+            time.time() - session.unix_time(run["end"]) > 86_400
+        )  # till then, a run may yet cut it short
+        if after != run["after"] or is_settled:
+            with transaction(db):
+                db.execute(
+                    "UPDATE protocol_runs SET after = ?, settled = ? WHERE id = ?",
+                    (after, is_settled, run["id"]),
+                )
+
+
+def _clean_mean(db: Store, session: Entry, begin: float, end: float, key: str) -> float | None:
+    series = load_series(Stretch("after", db, [Span(session, begin, end)]))
+    has_enough = series.usable[np.isfinite(series.column(key))].sum() >= _LEAST_AFTER_SECONDS
+    return series.means().get(key) if has_enough else None
+
+
+def note_offer(db: Store, subject: str | None, name: str, now: float) -> None:
+    with transaction(db):
+        db.execute("DELETE FROM protocol_offers WHERE time < ?", (now - 7 * 86_400,))
+        db.execute("INSERT INTO protocol_offers VALUES (?, ?, ?)", (subject, name, now))
+
+
+def offers_to(db: Store, subject: str | None) -> dict[str, float]:
+    """When each protocol was last offered."""
+    return dict(
+        db.execute("SELECT name, max(time) FROM protocol_offers WHERE subject IS ? GROUP BY name", (subject,))
+    )

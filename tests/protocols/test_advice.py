@@ -1,0 +1,119 @@
+import random
+import time
+from datetime import datetime
+
+import numpy as np
+import pytest
+from stored import store_session
+
+from neurocli.api.evidence import evidence, past_runs, record_run
+from neurocli.api.forgetting import delete_session
+from neurocli.api.suggestion import suggest
+from neurocli.protocols.evidence import TOO_FEW, next_arm, weigh
+from neurocli.protocols.library import load_all
+from neurocli.protocols.model import Protocol, Step
+from neurocli.protocols.suggestion import Moment, best_fit
+
+
+def run(before, during, after=None, arm="practice", randomised=False, **more):
+    fixed = {"name": "p", "subject": None, "target": "alpha", "direction": "up", "outcome": "completed"}
+    values = {"before": before, "during": during, "after": after, "arm": arm, "randomised": randomised}
+    return {**fixed, **values, "simulated": False, "started": 0, **more}
+
+
+def noisy_runs(rng, count, effect=0.0, low_start=0.0, **more):
+    return [
+        run(*(rng.normal(0.3, 0.03, 3) + np.array([-low_start, effect, 0])), **more) for _ in range(count)
+    ]
+
+
+def test_a_planted_effect_is_found_and_none_is_invented():
+    rng = np.random.default_rng(0)
+    planted = [weigh(noisy_runs(rng, 8, 0.1)) for _ in range(200)]
+    assert np.mean([found["as_intended"] is True for found in planted]) > 0.95
+    assert np.mean([found["during"]["ci"][0] < 0.1 < found["during"]["ci"][1] for found in planted]) > 0.95
+    assert np.mean([weigh(noisy_runs(rng, 8))["verdict"] != "unclear" for _ in range(600)]) < 0.07
+
+
+def test_a_low_start_flatters_the_practice_but_not_against_rest():
+    rng = np.random.default_rng(1)
+    practice, rest = (
+        noisy_runs(rng, 8, low_start=0.1, arm=arm, randomised=True) for arm in ("practice", "control")
+    )
+    assert weigh(practice)["verdict"] == "higher"
+    assert "--control" in weigh(practice)["note"]
+    fair = weigh([*practice, *rest])
+    assert (fair["controlled"], fair["verdict"], fair["control_runs"]) == (True, "unclear", 8)
+    assert weigh([*noisy_runs(rng, 8, 0.1, 0.1, randomised=True), *rest])["verdict"] == "higher"
+
+
+def test_unfinished_unmeasured_and_simulated_runs_do_not_count():
+    others = [run(0.1, 0.9, outcome="stopped"), run(None, 0.9), *[run(0.1, 0.9, simulated=True)] * 5]
+    found = weigh([*[run(0.1, 0.9)] * 4, *others])
+    assert (found["runs"], found["left_out"], found["verdict"], found["ci"]) == (4, 7, TOO_FEW, None)
+
+
+def test_arms_are_random_but_even():
+    rng, runs = random.Random(0), []
+    for _ in range(40):
+        runs.append(run(0, 0, arm=next_arm(runs, rng), randomised=True))
+    blocks = [tuple(one["arm"] for one in runs[i : i + 4]) for i in range(0, 40, 4)]
+    assert all(block.count("control") == 2 for block in blocks)
+    assert len(set(blocks)) > 2
+
+
+def test_after_comes_from_the_session_and_runs_go_with_it(neuro):
+    began = time.time() // 2 * 2 - 1000
+    store_session("a1", began, 300, lambda offset: {"alpha": 0.5 if offset < 130 else 0.1})
+    for begin, end in ((40, 100), (130, 296)):
+        record_run(run(0.2, 0.6, sid="a1", started=began + begin, begin=began + begin, end=began + end))
+    assert [one["after"] for one in past_runs()] == [pytest.approx(0.5), None]
+    assert TOO_FEW in neuro("protocol", "evidence", "--text").stdout
+    assert evidence(subject="someone-else") == []
+    assert evidence("box-breathing")[0]["verdict"] == TOO_FEW
+    delete_session("a1")
+    assert evidence() == []
+
+
+def protocol(name, **more):
+    return Protocol(name, name, "test", "For a test.", (Step("Sit.", 60),), **more)
+
+
+def test_what_a_suggestion_weighs():
+    calm, other = protocol("calm", when="stress > 0.6"), protocol("other", when="stress > 0.6")
+    dawn = protocol("dawn", when="stress > 0.6", hours="05:00..09:00")
+    icy = protocol("icy", when="stress > 0", involves=("cold",), keywords=("plunge",))
+
+    def offered(hour, **moment):
+        fit = best_fit([icy, calm, other, dawn], Moment(datetime(2026, 3, 14, hour).timestamp(), **moment))
+        return fit and fit.protocol.name
+
+    tense = {"stress": 0.8}
+    helps = weigh(noisy_runs(np.random.default_rng(0), 8, 0.2))
+    harms = weigh(noisy_runs(np.random.default_rng(0), 8, -0.2))
+    assert offered(14, state=tense) == "calm"
+    assert offered(14, state={"stress": 0.2}) is None
+    assert offered(7, state=tense) == offered(7) == "dawn"
+    assert offered(14, state=tense, evidence={"other": helps}) == "other"
+    assert offered(14, state=tense, evidence={"calm": harms}) == "other"
+    assert offered(14, words="a plunge") == "icy"
+
+
+def test_every_hour_has_something_to_offer_without_a_signal():
+    assert all(best_fit(load_all()[0], Moment(datetime(2026, 3, 14, hour).timestamp())) for hour in range(24))
+
+
+def test_it_uses_the_live_state_offers_one_and_does_not_nag(neuro, home):
+    (home / "protocols").mkdir(parents=True)
+    (home / "protocols" / "mine.toml").write_text(
+        'name = "mine"\ntitle = "Mine"\npurpose = "A test."\nkeywords = ["zebra"]\nwhen = "alpha > 0.5"\n'
+        '[[step]]\ntext = "Sit."\nduration = "5s"\n'
+    )
+    assert suggest("zebra")["signal"] is None
+    neuro.sh("neuro start sim --speed 10 -o script=0:closed:900 && neuro stream metrics --for 15")
+    offer = neuro("protocol", "suggest", "zebra").record
+    assert offer["name"] == "mine"
+    assert any("alpha > 0.5 holds" in reason for reason in offer["reasons"])
+    assert suggest()["name"] is None
+    assert "--again" in suggest()["reasons"][0]
+    assert suggest(again=True)["name"] != "mine"
