@@ -67,7 +67,14 @@ def differences(a: Side, b: Side, keys: list[str]) -> list[dict[str, Any]]:
         first, second = _Column.of(a, key), _Column.of(b, key)
         before, after = first.mean, second.mean
         delta = None if before is None or after is None else after - before
-        row = {"metric": key, "a": before, "b": after, "delta": delta, "effect": None, "ci": None}
+        row: dict[str, Any] = {
+            "metric": key,
+            "a": before,
+            "b": after,
+            "delta": delta,
+            "effect": None,
+            "ci": None,
+        }
         rows.append(row := {**row, "verdict": "unclear"})
         if reason := _untestable(key, first, second):
             row["reason"] = reason
