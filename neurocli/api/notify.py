@@ -20,7 +20,7 @@ def notify(title: str, body: str = "", *, urgent: bool = False, fallback: bool =
     body = as_text(body, MAX_BODY_LENGTH)
     if not title:
         raise UsageError("usage", "a notification needs a title", "Like: neuro notify 'Time for a break'")
-    record = {"type": "notification", "title": title, "body": body, "sent": time.time()}
+    record = {"type": "notification", "t": time.time(), "title": title, "body": body}
     try:
         return record | {"delivered": desktop.show(title, body, urgent)}
     except desktop.NoDesktopError as error:

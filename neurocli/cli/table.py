@@ -44,6 +44,11 @@ COMMANDS: dict[str, dict[str, str]] = {
         "calibrate": "Store a personal baseline and alpha peak.",
         "batch": "Run stages on a study's files, on all cores or a cluster.",
     },
+    "Practice": {
+        "tone": "Play a tone whose pitch follows a metric.",
+        "notify": "Show a desktop notification, once or for each event.",
+        "timer": "Time rounds of work and break, and label them.",
+    },
     "Kept running": {
         "publish": "Put the records on stdin onto a session.",
         "attach": "Keep a pipeline running on a session.",

@@ -8,6 +8,7 @@ from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
 from neurocli.views.curves import epoch_line, rejected_line, tokens_line
 from neurocli.views.emotiv import command_line, face_line
+from neurocli.views.feedback import notification_line, timer_line, tone_line
 from neurocli.views.gestures import gesture_line
 from neurocli.views.metrics import metrics_line
 from neurocli.views.quality import quality_line
@@ -55,6 +56,9 @@ _DRAWERS: dict[str, Callable[[Record], Text]] = {
     "epoch_rejected": rejected_line,
     "tokens": tokens_line,
     "sleep_epoch": sleep_epoch_line,
+    "tone": tone_line,
+    "timer": timer_line,
+    "notification": notification_line,
     "label": _label,
     "gap": _gap,
     "state": _state,

@@ -1,0 +1,116 @@
+"""Which lines of a pipe deserve a notification, and in what words."""
+
+import contextlib
+import re
+from collections.abc import Collection, Iterator
+from functools import cache
+from typing import IO, Any
+
+import orjson
+
+from neurocli.errors import NeuroError
+from neurocli.records.codec import MAX_LINE_BYTES, decode, decode_text
+from neurocli.records.notices import warn
+from neurocli.records.types import SAMPLE_TYPES, Record
+from neurocli.stages.fields import ABSENT, STAMP_FIELDS, find
+
+_NOT_EVENTS = frozenset(
+    (*SAMPLE_TYPES, "header", "end", "gap", "state", "metrics", "quality", "psd", "tokens", "tone")
+) | {"face", "command", "epoch", "epoch_rejected", "sleep_epoch", "notification"}
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w.-]*)(?::(\.[0-9][f%]))?\}")
+_warn_once = cache(warn)
+
+
+def read_lines(stream: IO[bytes]) -> Iterator[Record]:
+    """Records; any other line that is not blank comes as one of the type `text`."""
+    number = 0
+    while raw := stream.readline(MAX_LINE_BYTES + 1):
+        number += 1
+        if len(raw) > MAX_LINE_BYTES or b"\0" in raw:
+            raise _broken(number, f"it is not text, or is longer than {MAX_LINE_BYTES >> 20} MiB")
+        if not (line := decode_text(raw).strip("\x1a \t\r\n")):
+            continue
+        try:
+            yield _parsed(raw, line)
+        except ValueError as error:
+            raise _broken(number, str(error)) from None
+
+
+def _parsed(raw: bytes, line: str) -> Record:
+    if line.startswith('{"type"'):
+        return decode(raw)
+    with contextlib.suppress(orjson.JSONDecodeError):
+        if isinstance(value := orjson.loads(line), dict):  # as jq makes them, perhaps without a type
+            return value if isinstance(value.get("type"), str) else {**value, "type": "text"}
+    return {"type": "text", "text": line}
+
+
+def _broken(number: int, reason: str) -> NeuroError:
+    hint = "Each line must be one JSON record, or plain text."
+    return NeuroError("bad-record", f"line {number} of stdin is broken: {reason}", hint)
+
+
+def events(records: Iterator[Record], types: Collection[str] = ()) -> Iterator[Record]:
+    """Those of the given types. With none: after `when` its triggers alone, else whatever is an event."""
+    after_when = found = False
+    passed_over: dict[str, None] = {}
+    for record in records:
+        kind = record["type"]
+        if kind == "error":
+            raise NeuroError.from_record(record)
+        if kind == "header":
+            after_when = "when" in record
+        elif not (kind in types if types else kind == "trigger" if after_when else kind not in _NOT_EVENTS):
+            passed_over[kind] = None
+        elif record.get("replayed"):
+            _warn_once("triggers and gestures read back from a recording notify nobody")
+        else:
+            found = True
+            yield record
+    if passed_over and not (found or after_when or types):
+        warn(f"no record was an event; --on TYPE picks among: {', '.join(passed_over)}")
+
+
+def wording(title: str | None, body: str | None, record: Record) -> tuple[str, str]:
+    """What is not given, or comes out empty, is taken from the record."""
+    heading = _filled(title or "", record).strip()
+    if body is not None:
+        return heading or _gist(record), _filled(body, record)
+    if not heading:
+        return _gist(record), ""
+    return heading, _gist(record) if heading == (title or "").strip() else ""
+
+
+def _filled(template: str, record: Record) -> str:
+    def replace(match: re.Match[str]) -> str:
+        if not (name := match[1]):
+            return match[0][0]
+        value = find(record, tuple(name.split(".")))
+        if value is ABSENT and isinstance(record.get("values"), dict):
+            value = record["values"].get(name, ABSENT)
+        if value is ABSENT:
+            _warn_once(f"a {record['type']} record has no field {name!r}")
+            return match[0]
+        return format(value, match[2]) if match[2] and type(value) in (int, float) else _spelt(value)
+
+    return _PLACEHOLDER.sub(replace, template)
+
+
+def _gist(record: Record) -> str:
+    if record["type"] == "trigger" and record.get("why"):
+        return str(record["why"]) + (f" ({values})" if (values := _listed(record.get("values"))) else "")
+    for key in ("text", "gesture"):
+        if words := str(record.get(key) or "").strip():
+            return words
+    return _listed({k: v for k, v in record.items() if k not in STAMP_FIELDS}) or record["type"] or "neuro"
+
+
+def _listed(values: Any) -> str:
+    pairs = values.items() if isinstance(values, dict) else ()
+    return ", ".join(f"{key} = {_spelt(value)}" for key, value in pairs if not isinstance(value, dict | list))
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}" if abs(value) < 999.5 else f"{value:.0f}"
+    return value if isinstance(value, str) else orjson.dumps(value).decode()

@@ -1,0 +1,105 @@
+"""Makes a tone follow one metric of a stream."""
+
+import itertools
+import time
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack
+
+from neurocli.api.tone import Tone
+from neurocli.records.notices import warn
+from neurocli.records.types import Record, is_number
+from neurocli.stages.base import run_stage
+from neurocli.stages.tone import ToneLevels
+
+_USUAL_HOP, _HOPS_HELD, _LEAST_HELD_SECONDS = 0.5, 2.5, 1.0
+_FRESH_SECONDS = 10.0
+_LONGEST_SILENCE, _LONGEST_WAIT = 3600.0, 5.0
+
+
+def sonify(
+    records: Iterable[Record], levels: ToneLevels, tone: Tone, pass_all: bool = False
+) -> Generator[Record, None, None]:
+    """Opens and steers `tone`, and yields the stage's records as they are heard.
+
+    A file is opened only for the first value, so a misspelt field leaves none and replaces none.
+    """
+    timeline = _Timeline(to_file=tone.out is not None)
+    with ExitStack() as stack:
+        sound = stack.enter_context(tone) if tone.out is None else None
+        for record in run_stage(levels, (r for r in records if r["type"] != "tone"), pass_all):
+            if record["type"] == "header":
+                timeline.restart(record)
+            elif record["type"] == "tone":
+                timeline.reach(record)
+                sound = sound or stack.enter_context(tone)
+                sound.set(record["level"], lasting=timeline.patience, at=timeline.position)
+            yield record
+        if sound:
+            timeline.advance(min(timeline.hop, 1.0), waiting=tone.out is None)  # the last value is heard too
+            sound.set(None, at=timeline.position)
+
+
+def measured(records: Iterable[Record], field: str) -> Iterator[Record]:
+    """A file's records, with metrics made if it is a raw recording."""
+    from neurocli.stages.metrics import Metrics, registry
+
+    rest = iter(records)
+    first = list(itertools.islice(rest, 1))
+    whole = itertools.chain(first, rest)
+    if not first or not first[0].get("streams") or "metrics" in first[0]:
+        return whole
+    key = field.rpartition(".")[2]
+    return run_stage(Metrics(only=[key] if key in registry.BY_KEY else None), whole)
+
+
+class _Timeline:
+    """Turns the records' `t` into seconds of sound. What is not live is slowed to that pace for the ear."""
+
+    def __init__(self, to_file: bool) -> None:
+        self.position, self.hop = 0.0, _USUAL_HOP
+        self._to_file = to_file
+        self._t: float | None = None
+        self._step = self._due = 0.0
+
+    @property
+    def patience(self) -> float:
+        """How long a value is heard when no other follows."""
+        return max(_LEAST_HELD_SECONDS, _HOPS_HELD * self.hop)
+
+    def restart(self, header: Record) -> None:
+        self._t = None
+        described = header.get("metrics")
+        if isinstance(described, dict) and is_number(described.get("hop")) and described["hop"] > 0:
+            self.hop = self._step = described["hop"]
+
+    def reach(self, record: Record) -> None:
+        t = record.get("t")
+        if not is_number(t):
+            return
+        if self._t is None:
+            self._due = time.monotonic()
+            if self._to_file and is_number(window := record.get("window")):
+                self.advance(max(0.0, window), waiting=False)  # lines the file up with the recording
+        elif t > self._t:
+            self._learn_hop(t - self._t)
+            self.advance(t - self._t, waiting=not (self._to_file or _is_live(record)))
+        elif self._t - t < self.patience:  # a gap is dated from its beginning
+            return
+        self._t = t
+
+    def advance(self, seconds: float, waiting: bool) -> None:
+        if self._to_file and seconds > _LONGEST_SILENCE:
+            warn(f"the records' time jumps by {seconds:.0f} s; the sound goes on after 1 s")
+            seconds = 1.0
+        self.position += seconds
+        if waiting:
+            self._due += min(seconds, max(_LONGEST_WAIT, self.patience))
+            time.sleep(max(0.0, self._due - time.monotonic()))
+
+    def _learn_hop(self, step: float) -> None:
+        """One long step is a break; two are the pace."""
+        self.hop, self._step = min(step, self._step) or self.hop, step
+
+
+def _is_live(record: Record) -> bool:
+    return "sid" in record and is_number(record.get("rx")) and time.time() - record["rx"] < _FRESH_SECONDS
