@@ -41,6 +41,7 @@ def import_files(
         if progress:
             progress(sum(shares.values()), len(paths))
 
+    advance(paths[0], 0.0)
     with history() as db:
         known = {path: recognise(db, path, job) for path in paths}
     shares.update({path: 1.0 for path in paths if known[path]})

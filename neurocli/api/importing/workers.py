@@ -6,6 +6,7 @@ import multiprocessing
 import signal
 import time
 from collections.abc import Callable, Iterator
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from neurocli.errors import NeuroError
 from neurocli.records.types import Record
 
 _REPORT_SECONDS = 0.2
-_LOADED_ONCE = [__name__, "scipy.signal", "neurocli.formats.binary.edf", "neurocli.formats.text.reader"]
+_LOADED_ONCE = [__name__, "neurocli.formats.binary.edf", "neurocli.formats.text.reader"]
 
 
 def in_parallel(
@@ -23,6 +24,7 @@ def in_parallel(
 ) -> Iterator[Record]:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(_LOADED_ONCE)
+    _start_server()
     waiting = paths[::-1]
     running: dict[Any, tuple[Path, Any]] = {}
     try:
@@ -46,6 +48,16 @@ def in_parallel(
         for _, worker in running.values():
             worker.kill()
             worker.join()
+
+
+def _start_server() -> None:
+    """It inherits that Ctrl-C is ignored; otherwise one that came while it loads would print a traceback."""
+    with contextlib.suppress(ValueError):  # not the main thread
+        before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            forkserver.ensure_running()
+        finally:
+            signal.signal(signal.SIGINT, before)
 
 
 def _receive(pipe: Any, path: Path) -> Record | float:
