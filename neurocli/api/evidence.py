@@ -28,7 +28,7 @@ def draw_arm(name: str, subject: str | None) -> str:
 
 def past_runs(name: str | None = None, subject: str | None = None) -> list[Record]:
     with history() as db:
-        return list(runs_of(db, config.subject(subject), name))
+        return runs_of(db, config.subject(subject), name)
 
 
 def evidence(name: str | None = None, subject: str | None = None) -> list[Record]:

@@ -1,7 +1,7 @@
 """Offers one protocol, and then keeps quiet for a while."""
 
-import contextlib
 import time
+from statistics import fmean
 
 from neurocli import config
 from neurocli.api import sessions
@@ -15,6 +15,8 @@ from neurocli.protocols.library import load_all
 from neurocli.protocols.suggestion import Moment, best_fit
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
+from neurocli.stages.baseline import load_baseline
+from neurocli.stages.expression import Z
 from neurocli.stages.metrics.averaging import clean_values
 
 QUIET_SECONDS = 30 * 60.0
@@ -61,20 +63,20 @@ def suggest(
 
 
 def _state(status: Record) -> dict[str, float]:
-    """Only from ten seconds or more of good signal."""
+    """Only from ten seconds or more of good signal. With a stored baseline, it has z-scores too."""
     if (status.get("ambient") or {}).get("signal") != "good":
         return {}
-    values: dict[str, list[float]] = {}
-    records: list[Record] = []
-    with contextlib.suppress(NoSessionError):
-        recent = subscribe("metrics", session=status["session"], last=_STATE_SECONDS, duration=0)
-        records = [record for record in recent if record["type"] == "metrics"]
-    for record in records:
-        for (channel, key), value in clean_values(record):
-            if value is not None:
-                values.setdefault(f"{channel}.{key}" if channel else key, []).append(value)
-    return {
-        key: sum(own) / len(own)
-        for key, own in values.items()
-        if len(own) >= _LEAST_CLEAN_SHARE * len(records)
-    }
+    try:
+        header, *recent = subscribe("metrics", session=status["session"], last=_STATE_SECONDS, duration=0)
+    except NoSessionError:
+        return {}
+    windows = [dict(clean_values(record)) for record in recent if record["type"] == "metrics"]
+    baseline, state = load_baseline(header), {}
+    for channel, key in {place for window in windows for place in window}:
+        clean = [value for window in windows if (value := window.get((channel, key))) is not None]
+        if len(clean) >= _LEAST_CLEAN_SHARE * len(windows):
+            name = f"{channel}.{key}" if channel else key
+            state[name] = fmean(clean)
+            if baseline and (z := baseline.z(key, channel, state[name])) is not None:
+                state[f"{Z}.{name}"] = z
+    return state

@@ -1,7 +1,6 @@
 """Each run of a protocol, with its target metric before, during and after; and what was offered when."""
 
 import time
-from typing import Any
 
 import numpy as np
 import orjson
@@ -32,7 +31,7 @@ def add_run(db: Store, run: Record) -> None:
     )
 
 
-def runs_of(db: Store, subject: str | None, name: str | None = None) -> list[dict[str, Any]]:
+def runs_of(db: Store, subject: str | None, name: str | None = None) -> list[Record]:
     """Oldest first."""
     _fill_in_afters(db)
     rows = db.execute(

@@ -17,7 +17,7 @@ _UNCONTROLLED = (
     "A practice begun at a low point tends to look good, since a metric drifts back by itself, and sitting "
     "quietly moves many metrics too. For a fair test, run it several times with: neuro protocol run {name} --control"
 )
-_CONTROLLED = "Runs were assigned to the practice or to quiet rest at random. You knew which, so expectation counts too."
+_CONTROLLED = "Each run was the practice or quiet rest, at random. You knew which, so expectation counts too."
 
 
 def next_arm(runs: list[Record], rng: random.Random) -> str:
@@ -41,9 +41,9 @@ def weigh(runs: list[Record]) -> dict[str, Any]:
         phase: _against_rest(_changes(randomised, phase, "practice"), _changes(randomised, phase, "control"))
         for phase in PHASES
     }
-    is_controlled = fair["during"]["verdict"] != TOO_FEW
+    is_controlled = any(found["verdict"] != TOO_FEW for found in fair.values())
     best = fair if is_controlled else plain
-    headline = next((phase for phase in PHASES if best[phase]["verdict"] in ("higher", "lower")), "during")
+    headline = max(PHASES, key=lambda phase: {TOO_FEW: 0, "unclear": 1}.get(best[phase]["verdict"], 2))
     verdict = best[headline]["verdict"]
     return {
         "type": "evidence",
@@ -66,7 +66,8 @@ def weigh(runs: list[Record]) -> dict[str, Any]:
 
 
 def _counts(run: Record) -> bool:
-    return bool(run["outcome"] == "completed" and run["before"] is not None and run["during"] is not None)
+    is_measured = run.get("before") is not None and any(run[phase] is not None for phase in PHASES)
+    return is_measured and run["outcome"] == "completed"
 
 
 def _changes(runs: list[Record], phase: str, arm: str) -> list[float]:

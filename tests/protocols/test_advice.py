@@ -37,14 +37,26 @@ def test_a_planted_effect_is_found_and_none_is_invented():
 
 def test_a_low_start_flatters_the_practice_but_not_against_rest():
     rng = np.random.default_rng(1)
-    practice, rest = (
-        noisy_runs(rng, 8, low_start=0.1, arm=arm, randomised=True) for arm in ("practice", "control")
-    )
-    assert weigh(practice)["verdict"] == "higher"
-    assert "--control" in weigh(practice)["note"]
-    fair = weigh([*practice, *rest])
-    assert (fair["controlled"], fair["verdict"], fair["control_runs"]) == (True, "unclear", 8)
-    assert weigh([*noisy_runs(rng, 8, 0.1, 0.1, randomised=True), *rest])["verdict"] == "higher"
+
+    def share_higher(effect, control_runs):
+        found = [
+            weigh(
+                noisy_runs(rng, 8, effect, 0.1, randomised=True)
+                + noisy_runs(rng, control_runs, 0, 0.1, arm="control", randomised=True)
+            )
+            for _ in range(200)
+        ]
+        assert all(one["controlled"] == bool(control_runs) != ("--control" in one["note"]) for one in found)
+        return np.mean([one["verdict"] == "higher" for one in found])
+
+    assert share_higher(0, control_runs=0) > 0.9
+    assert share_higher(0, control_runs=8) < 0.05
+    assert share_higher(0.1, control_runs=8) > 0.9
+
+
+def test_a_practice_that_spoils_the_signal_is_judged_by_after():
+    found = weigh([run(0.1, None, 0.5 + i / 100) for i in range(5)])
+    assert (found["phase"], found["verdict"], found["during"]["verdict"]) == ("after", "higher", TOO_FEW)
 
 
 def test_unfinished_unmeasured_and_simulated_runs_do_not_count():
