@@ -62,11 +62,9 @@ def run(
     with ThreadPoolExecutor(1) as announcer:  # a slow desktop must not hold up a deadline
         try:
             yield from _blocks(blocks, session, lambda *words: announcer.submit(announce, *words), on_tick)
-        except (KeyboardInterrupt, GeneratorExit) as ending:
+        except (KeyboardInterrupt, GeneratorExit):
             announcer.shutdown(wait=False, cancel_futures=True)
-            labelled = _label("timer stopped", session)
-            if isinstance(ending, KeyboardInterrupt):
-                yield {"type": "timer", "t": time.time(), "text": "stopped", "labelled": labelled}
+            _label("timer stopped", session)
             raise
 
 

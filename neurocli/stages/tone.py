@@ -28,7 +28,7 @@ class ToneLevels(Stage):
         return header
 
     def consumes(self, record: Record) -> bool:
-        return record["type"] == "metrics"
+        return record["type"] in ("metrics",)
 
     def feed(self, record: Record) -> Iterator[Record]:
         kind = record["type"]

@@ -1,3 +1,4 @@
+import time
 from contextlib import closing, nullcontext
 from typing import Annotated
 
@@ -52,5 +53,9 @@ def timer(
         feedback.live_line(output.terminal.console) if output.drawn else nullcontext() as draw,
         closing(api.run(blocks, session, announce=announce, on_tick=tick)) as records,
     ):
-        output.emit_all(records)
+        try:
+            output.emit_all(records)
+        except KeyboardInterrupt:
+            output.emit({"type": "timer", "t": time.time(), "text": "stopped"})
+            raise
     speech.wait()
