@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from neurocli.api.tone import Tone
 from neurocli.records.notices import warn
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import SAMPLE_TYPES, Record, is_number
 from neurocli.stages.base import run_stage
 from neurocli.stages.tone import ToneLevels
 
@@ -43,10 +43,13 @@ def measured(records: Iterable[Record], field: str) -> Iterator[Record]:
     """A file's records, with metrics made if it is a raw recording."""
     from neurocli.stages.metrics import Metrics, registry
 
-    rest = iter(records)
-    first = list(itertools.islice(rest, 1))
-    whole = itertools.chain(first, rest)
-    if not first or not first[0].get("streams") or "metrics" in first[0]:
+    rest, opening = iter(records), []
+    for record in rest:
+        opening.append(record)
+        if record["type"] in (*SAMPLE_TYPES, "metrics"):
+            break
+    whole = itertools.chain(opening, rest)
+    if not opening or opening[-1]["type"] not in SAMPLE_TYPES or "metrics" in opening[0]:
         return whole
     key = field.rpartition(".")[2]
     return run_stage(Metrics(only=[key] if key in registry.BY_KEY else None), whole)

@@ -1,6 +1,5 @@
 """Speaking through the system's own speech program, one utterance at a time."""
 
-import contextlib
 import re
 import shutil
 import subprocess
@@ -21,7 +20,7 @@ _PROGRAMS = {
     "spd-say": ("-y", "--wait", "--priority", "text", "--"),  # at that priority, new text ends the old
     "say": ("-v", "-f", "-"),
 }
-_speaking: "list[subprocess.Popen[bytes]]" = []
+_speaking: "list[tuple[subprocess.Popen[bytes], threading.Thread]]" = []
 _warn_once = cache(warn)
 
 
@@ -47,14 +46,15 @@ def say(text: str, voice: str | None = None) -> bool:
     except (OSError, ValueError) as error:
         _warn_once(f"the speech program cannot be started: {error}")
         return False
-    _speaking.append(speaker)
-    threading.Thread(target=_report_failure, args=(speaker,), daemon=True).start()
+    watcher = threading.Thread(target=_report_failure, args=(speaker,), daemon=True)
+    watcher.start()
+    _speaking.append((speaker, watcher))
     return True
 
 
 def hush() -> None:
     while _speaking:
-        speaker = _speaking.pop()
+        speaker, _ = _speaking.pop()
         speaker.kill()
         speaker.wait()
 
@@ -62,9 +62,8 @@ def hush() -> None:
 def wait(seconds: float = 30.0) -> None:
     """Lets the last utterance finish, for that long at most."""
     try:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            for speaker in _speaking:
-                speaker.wait(seconds)
+        for _, watcher in list(_speaking):
+            watcher.join(seconds)
     finally:
         hush()
 
@@ -79,6 +78,7 @@ def _start(name: str, words: str, voice: str | None) -> "subprocess.Popen[bytes]
 
 
 def _report_failure(speaker: "subprocess.Popen[bytes]") -> None:
+    """espeak ends with status 0 even when it finds no sound device, so its last word counts too."""
     complaint = speaker.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
-    if speaker.returncode > 0:
+    if speaker.returncode > 0 or (complaint.startswith("error") and not speaker.returncode):
         _warn_once(f"the speech program failed: {complaint or f'status {speaker.returncode}'}")

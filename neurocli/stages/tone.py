@@ -111,4 +111,4 @@ def _without_whens_advice(error: UsageError) -> UsageError:
     hint = error.hint
     for advice in (" (If it only comes later", " Text goes in quotes", ", and give any earlier when"):
         hint = hint.partition(advice)[0]
-    return UsageError(error.code, error.message, hint)
+    return UsageError(error.code, error.message, hint if hint.endswith((".", "?")) else f"{hint}.")

@@ -9,7 +9,7 @@ from harness import of_type, to_jsonl, wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neurocli.api.sonify import sonify
+from neurocli.api.sonify import measured, sonify
 from neurocli.api.tone import Tone
 from neurocli.dsp.synth import Synth
 from neurocli.errors import NeuroError
@@ -56,6 +56,11 @@ def test_pitch_follows_and_null_artefact_and_stall_are_silent(tmp_path):
     assert heard == pytest.approx([220, 440, 880, 0, 0, 880, 440], abs=12)
     assert hz(samples, rate, 4.4, 10) == hz(samples, rate, 10.8, 11) == 0
     assert [tone["silent"] for tone in tones if "silent" in tone] == ["null", "artifact", "stalled"]
+
+
+def test_a_sessions_saved_metrics_are_not_measured_again():
+    saved = [{"type": "header", "streams": {"eeg": {"rate": 256, "channels": ["O1"]}}}, *metrics([1, 2])]
+    assert list(measured(saved, "alpha")) == saved
 
 
 def test_time_that_loops_or_leaps_keeps_the_file_short(tmp_path):
