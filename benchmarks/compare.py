@@ -70,8 +70,8 @@ def year():
             db.execute("UPDATE sessions SET keys = ?", (orjson.dumps(keys).decode(),))
         for what in ("first", "cached"):
             began = time.perf_counter()
-            sh.run("neuro compare 400d 30d 2>/dev/null")
-            yield Figure(f"compare, 2,000 h with a month, {what}", f"{time.perf_counter() - began:.2f} s")
+            sh.run("neuro compare 400d 500d 2>/dev/null")
+            yield Figure(f"compare, 2,000 h on each side, {what}", f"{time.perf_counter() - began:.2f} s")
 
 
 def measure():

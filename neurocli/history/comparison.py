@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,10 @@ class Side:
     sessions: NDArray[np.intp]
     """For each span, a number for its session that means the same on both sides."""
 
+    @cached_property
+    def session_of_row(self) -> NDArray[np.intp]:
+        return self.sessions[self.series.span]
+
 
 @dataclass(frozen=True)
 class _Column:
@@ -46,10 +51,10 @@ class _Column:
     def of(cls, side: Side, key: str) -> "_Column":
         values = side.series.column(key).astype(float)
         kept = np.isfinite(values) & (side.series.usable > 0)
-        span = side.series.span[kept]
-        return cls(values[kept], side.series.usable[kept], span, side.sessions[span])
+        rows = slice(None) if kept.all() else kept  # a year is many rows to copy
+        return cls(values[rows], side.series.usable[rows], side.series.span[rows], side.session_of_row[rows])
 
-    @property
+    @cached_property
     def mean(self) -> float | None:
         return float(self.values @ self.seconds / self.seconds.sum()) if len(self.values) else None
 
@@ -133,8 +138,10 @@ def _estimate(key: str, column: _Column, shared: float) -> Estimate:
     if key in _EVENT_RATES:  # a count is never surer than Poisson's, even a count of none
         minutes = column.seconds.sum() / 60
         own = replace(own, variance=max(own.variance, float((own.mean + 1 / minutes) / minutes)))
+    if np.ptp(column.session):  # see _between_sessions
+        return own
     pulls, shares = column.pulls(column.span)
-    if (repeats := 1 / float(shares @ shares)) < 1.5 or np.ptp(column.session):
+    if (repeats := 1 / float(shares @ shares)) < 1.5:
         return own
     excess = max(float(pulls @ pulls) * repeats / (repeats - 1) - own.variance, 0)
     freedom = joint_freedom([(own.variance, own.freedom), (excess, repeats - 1)])
