@@ -1,10 +1,23 @@
 """Listing, showing, checking and running guided protocols."""
 
+import contextlib
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from neurocli.errors import NeuroError, UsageError, suggest
+from neurocli.protocols import files, library, timeline
 from neurocli.protocols.model import Protocol
+from neurocli.protocols.parsing import metric_names, parse_protocol, with_params
+from neurocli.records.notices import warn
 from neurocli.records.types import Record
+
+if TYPE_CHECKING:
+    from neurocli.api.protocol_world import Controls
+
+Given = str | Path | bytes | Mapping[str, Any] | Protocol
+"""A listed protocol's name, a file, a file's contents, or a table in the file format. A `str` is never a path."""
 
 
 def describe(protocol: Protocol) -> Record:
@@ -21,3 +34,121 @@ def describe(protocol: Protocol) -> Record:
         "step_count": len(protocol.steps),
         "file": protocol.file,
     }
+
+
+def listed(words: str | Sequence[str] = (), category: str | None = None) -> list[Record]:
+    """All of them by category, or those that match `words`, best first. Faulty files are warned of."""
+    protocols, problems = library.load_all()
+    for problem in problems:
+        warn(problem.message)
+    if category:
+        known = sorted({protocol.category for protocol in protocols})
+        protocols = [
+            protocol for protocol in protocols if protocol.category.casefold() == category.casefold()
+        ]
+        if not protocols:
+            raise UsageError("no-category", f"there is no category {category!r}", suggest(category, known))
+    protocols.sort(key=lambda protocol: protocol.category)
+    return [describe(protocol) for protocol in (library.matching(words, protocols) if words else protocols)]
+
+
+def resolve(given: Given, params: Mapping[str, object] | None = None) -> Protocol:
+    if isinstance(given, str):
+        protocol = library.find(given)
+    elif isinstance(given, Path | bytes):
+        protocol = _only(*_read(given))
+    elif isinstance(given, Protocol):
+        protocol = given
+    else:
+        protocol = parse_protocol({"name": "custom", **given}, "", metric_names())
+    return with_params(protocol, params or {})
+
+
+def _read(given: Path | bytes) -> files.Loaded:
+    if isinstance(given, bytes):
+        return files.read_bytes(given, "stdin", metric_names())
+    return files.read_file(given, metric_names())
+
+
+def _only(protocols: list[Protocol], problems: list[NeuroError]) -> Protocol:
+    if problems:
+        raise problems[0]
+    if len(protocols) > 1:
+        raise UsageError(
+            "several-protocols",
+            f"{protocols[0].file} holds {len(protocols)} protocols",
+            f"Copy it to {library.own_folder()}, and name one, like {protocols[0].name}.",
+        )
+    return protocols[0]
+
+
+def show(given: Given, params: Mapping[str, object] | None = None) -> Record:
+    protocol = resolve(given, params)
+    return {**describe(protocol), "steps": list(timeline.timeline(protocol))}
+
+
+def dry_run(given: Given, params: Mapping[str, object] | None = None) -> list[Record]:
+    protocol = resolve(given, params)
+    return [describe(protocol), *timeline.timeline(protocol)]
+
+
+def check(given: str | Path | bytes | None = None) -> Iterator[Record]:
+    """A `protocol_check` for each protocol and each fault; with nothing given, for the whole library."""
+    if isinstance(given, str):
+        protocols, problems = [library.find(given)], list[NeuroError]()
+    else:
+        protocols, problems = library.load_all(thorough=True) if given is None else _read(given)
+    for protocol in protocols:
+        try:
+            _check_extremes(protocol)
+        except NeuroError as error:
+            problems.append(error)
+            continue
+        sound = {"name": protocol.name, "duration": protocol.duration, "step_count": len(protocol.steps)}
+        yield {"type": "protocol_check", "ok": True, **sound}
+    for problem in problems:
+        yield {"type": "protocol_check", "ok": False, "reason": problem.message, "hint": problem.hint}
+
+
+def _check_extremes(protocol: Protocol) -> None:
+    """A limit that a parameter declares must itself be usable."""
+    for name, declared in protocol.table.get("parameters", {}).items():
+        for value in (declared[limit] for limit in ("min", "max") if limit in declared):
+            try:
+                with_params(protocol, {name: value})
+            except NeuroError as error:
+                raise NeuroError(error.code, f"{error.message} (with {name}={value:g})", error.hint) from None
+
+
+def controls() -> "Controls":
+    """For `run`: its `next()` and `stop(reason)` may be called from any thread."""
+    from neurocli.api.protocol_world import Controls
+
+    return Controls()
+
+
+def run(
+    given: Given,
+    params: Mapping[str, object] | None = None,
+    *,
+    session: str | None = None,
+    subject: str | None = None,
+    control: bool = False,
+    notify: bool = False,
+    speak: bool = False,
+    tick: float | None = None,
+    steered_by: "Controls | None" = None,
+) -> Generator[Record, None, None]:
+    """The `protocol` record, each record of the run as it happens, and last the `protocol_run`.
+
+    The clock starts when the second record is asked for. With `tick`, a `progress` record comes that often.
+    Closing the iterator stops the run, which is still kept. After a failed run's record, its error is raised.
+    """
+    from neurocli.api.protocol_run import Run
+    from neurocli.api.protocol_world import SessionWorld
+
+    protocol = resolve(given, params)
+    with contextlib.closing(SessionWorld(session, steered_by or controls())) as world:
+        world.connect()
+        this = Run(protocol, world, subject, control)
+        yield from this.records(describe(this.protocol), notify, speak, tick)

@@ -45,6 +45,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "batch": "Run stages on a study's files, on all cores or a cluster.",
     },
     "Practice": {
+        "protocol": "List, suggest and run guided practices, and see what helps.",
         "tone": "Play a tone whose pitch follows a metric.",
         "notify": "Show a desktop notification, once or for each event.",
         "timer": "Time rounds of work and break, and label them.",

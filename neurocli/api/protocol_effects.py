@@ -1,0 +1,128 @@
+"""Does what a run asks for: labels, notifications, speech, sounds and pulses. The slow ones get threads."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+from neurocli.api import events, speech
+from neurocli.api.notify import notify
+from neurocli.api.protocol_sounds import Beeper
+from neurocli.api.protocol_world import SessionWorld
+from neurocli.api.sending import Sender
+from neurocli.errors import NeuroError
+from neurocli.protocols.model import Protocol
+from neurocli.records.notices import warn
+from neurocli.records.types import Record
+from neurocli.stim.refusal import Refusal
+
+_TONE_SECONDS = 2.0  # it fades by itself if the metrics stop
+
+
+class Effects(contextlib.ExitStack):
+    def __init__(self, protocol: Protocol, world: SessionWorld, notifies: bool, speaks: bool) -> None:
+        super().__init__()
+        self._protocol, self._world, self._notifies, self._speaks = protocol, world, notifies, speaks
+        self._warn_once = cache(warn)
+        self._labeller, self._announcer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._announcement: Future[None] | None = None
+        self._set_tone: Callable[..., None] | None = None
+        self._beeper: Beeper | None = None
+        self._senders: dict[str, Sender] = {}
+        self._sent: list[Record] = []
+        self._step = 0
+
+    def prepare(self) -> None:
+        """Whatever is slow to open, or may be refused, before the clock starts."""
+        steps = self._protocol.steps
+        if self._speaks:
+            speech.require()
+            self.callback(speech.wait, 5.0)
+        self.callback(self._announcer.shutdown)
+        self.callback(self._labeller.shutdown)
+        for stim in (step.stim for step in steps if step.stim):
+            if (key := repr((stim.target, stim.params))) not in self._senders:
+                params = {name: str(value) for name, value in stim.params.items()}
+                self._senders[key] = Sender(stim.target, params, self._sent.append, self._world.session)
+                self.callback(self._senders[key].close)
+        with self._going_silent_on_failure():
+            if any(step.oddball for step in steps):
+                self._beeper = Beeper()
+                self.callback(self._beeper.close)
+            if self._world.header and any(step.feedback for step in steps):
+                from neurocli.api.tone import Tone
+
+                self._set_tone = self.enter_context(Tone()).set
+
+    def apply(self, record: Record) -> Iterator[Record]:
+        """The record as the caller gets it, once its effects are under way."""
+        kind = record["type"]
+        if kind == "pulse":
+            yield from self._pulse(record)
+            return
+        if kind == "step":
+            self._begin(record)
+        elif kind == "beep":
+            record = {**record, "played": bool(self._beeper and self._beeper.play(record["tone"]))}
+            if self._beeper and not record["played"]:
+                self._warn_once("the player takes no more sound, so tones are missing")
+            self.label(record["tone"], record["at"], step=self._step, played=record["played"])
+        elif kind in ("feedback", "step_end", "measuring") and self._set_tone:
+            with self._going_silent_on_failure():
+                self._set_tone(record.get("level"), lasting=_TONE_SECONDS)
+        yield record
+
+    def _begin(self, step: Record) -> None:
+        self._step = step["step"]
+        is_block = "label" in step and not ("until" in step or "gesture" in step)
+        length = step["duration"] if is_block else None
+        self.label(step.get("label", step["text"]), step["at"], length, step=self._step)
+        self.announce(f"{self._protocol.title} ({self._step}/{step['of']})", step["text"])
+
+    def label(self, text: str, at: float, duration: float | None = None, **context: Any) -> None:
+        self.label_at(text, self._world.data_time(at), duration, **context)
+
+    def label_at(self, text: str, t: float | None, duration: float | None = None, **context: Any) -> None:
+        if self._world.is_open:
+            self._labeller.submit(self._post, text, t, duration, {"protocol": self._protocol.name, **context})
+
+    def _post(self, text: str, t: float | None, duration: float | None, context: Record) -> None:
+        try:
+            events.label(text, self._world.session, at=t, duration=duration, context=context, by="protocol")
+        except NeuroError as error:
+            if self._world.is_open:
+                self._warn_once(f"a label was not kept ({error.code})")
+
+    def announce(self, title: str, text: str) -> None:
+        """One that is still waiting its turn is out of date, and is dropped."""
+        if self._notifies or self._speaks:
+            if self._announcement and self._step > 1:
+                self._announcement.cancel()
+            self._announcement = self._announcer.submit(self._deliver, title, text)
+
+    def caution(self) -> None:
+        if self._notifies and self._protocol.cautions:
+            title = f"{self._protocol.title}: take care"
+            notify(title, "\n".join(self._protocol.cautions), fallback=False)
+
+    def _deliver(self, title: str, text: str) -> None:
+        if self._speaks:
+            speech.say(text)
+        if self._notifies:
+            notify(title, text)
+
+    def _pulse(self, pulse: Record) -> Iterator[Record]:
+        self._senders[repr((pulse["target"], pulse["params"]))].send_now()
+        while self._sent:
+            yield (result := self._sent.pop(0))
+            if not result["ok"]:
+                raise Refusal(result["code"], f"step {self._step}'s pulse was refused: {result['reason']}")
+
+    @contextlib.contextmanager
+    def _going_silent_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except NeuroError as error:
+            self._set_tone = None
+            self._warn_once(f"{error.message}, so this run is silent")

@@ -1,0 +1,92 @@
+"""One run of a protocol, wired to a session and kept as evidence however it ends."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from neurocli import config
+from neurocli.api import evidence
+from neurocli.api.protocol_effects import Effects
+from neurocli.api.protocol_world import SessionWorld
+from neurocli.errors import NeuroError
+from neurocli.protocols import resonance
+from neurocli.protocols.model import Protocol
+from neurocli.protocols.runner import Runner
+from neurocli.protocols.timeline import as_control
+from neurocli.records.types import Record
+
+
+class Run:
+    def __init__(self, protocol: Protocol, world: SessionWorld, subject: str | None, control: bool) -> None:
+        """`world` is connected already, since its session may say whose run this is."""
+        self._world, self._randomised = world, control
+        self._subject = config.subject(subject or world.status.get("subject"))
+        self.arm = evidence.draw_arm(protocol.name, self._subject) if control else "practice"
+        self.protocol = as_control(protocol) if self.arm == "control" else protocol
+
+    def records(self, opening: Record, notifies: bool, speaks: bool, tick: float | None) -> Iterator[Record]:
+        world = self._world
+        with Effects(self.protocol, world, notifies, speaks) as effects:
+            effects.prepare()
+            runner = Runner(
+                self.protocol,
+                header=world.header,
+                subject=self._subject,
+                best_rate=resonance.stored_rate(self._subject),
+                tick=tick * ((world.status.get("player") or {}).get("speed") or 1) if tick else math.inf,
+            )
+            yield {**opening, "arm": self.arm}
+            effects.caution()
+            runner.remember(world.begin())
+            self._started, self._begin = time.time(), world.begin_time
+            yield from self._through(runner, effects)
+
+    def _through(self, runner: Runner, effects: Effects) -> Iterator[Record]:
+        try:
+            if self._world.trouble:
+                yield self._world.measuring()
+            for record in runner.run(self._world):
+                yield from effects.apply(self._stamped(record))
+        except (GeneratorExit, KeyboardInterrupt):
+            self._conclude(runner, effects, "stopped", "interrupted")
+            raise
+        except Exception as error:
+            result = self._conclude(runner, effects, "failed", str(error))
+            if isinstance(error, NeuroError):
+                yield result
+            raise
+        yield self._conclude(
+            runner, effects, "stopped" if runner.stop_reason else "completed", runner.stop_reason
+        )
+
+    def _stamped(self, record: Record) -> Record:
+        """`t` is on the data clock, or the wall clock without one. `sent` shows how late it really is."""
+        t = self._world.data_time(record["at"])
+        stamp: dict[str, Any] = {"t": self._started + record["at"] if t is None else t, "sent": time.time()}
+        if self._world.header and t is not None:
+            stamp |= {"session": self._world.session, "sid": self._world.header.get("sid")}
+        return {**record, **stamp}
+
+    def _conclude(self, runner: Runner, effects: Effects, outcome: str, reason: str | None) -> Record:
+        world, protocol = self._world, self.protocol
+        length = runner.at if outcome == "completed" else max(runner.at, world.now)
+        header, end = world.header or {}, world.end_time(length)
+        result = {
+            **{"type": "protocol_run", "name": protocol.name, "title": protocol.title},
+            **{"target": protocol.target, "direction": protocol.direction, "params": dict(protocol.params)},
+            **{"subject": self._subject, "sid": header.get("sid"), "started": self._started},
+            **{"begin": self._begin, "end": end, "duration": round(length, 3)},
+            **{"outcome": outcome, "reason": reason, "arm": self.arm, "randomised": self._randomised},
+            **{"steps_done": runner.steps_done, "step_count": len(protocol.steps)},
+            **runner.findings(length),
+        }
+        if self._begin is not None and end is not None:
+            text = protocol.name if self.arm == "practice" else "quiet rest"
+            effects.label_at(text, self._begin, end - self._begin, outcome=outcome, title=protocol.title)
+            effects.label(f"protocol {outcome}", length, reason=reason)
+        effects.announce(protocol.title, "Finished." if outcome == "completed" else f"Stopped: {reason}.")
+        if runner.found_rate and header.get("live") and outcome == "completed":
+            resonance.store_rate(self._subject, runner.found_rate)
+        evidence.record_run(result)
+        return result

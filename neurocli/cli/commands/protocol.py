@@ -1,0 +1,167 @@
+import contextlib
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from neurocli.api import protocols
+from neurocli.cli import options as opt
+from neurocli.cli.commands import protocol_advice
+from neurocli.cli.default_command import app_with_default
+from neurocli.cli.output import Output
+from neurocli.errors import NeuroError, UsageError
+from neurocli.protocols.files import MAX_BYTES
+from neurocli.records.notices import tell
+from neurocli.records.types import Record
+from neurocli.views import protocols as views
+
+_REDRAW_SECONDS = 0.1
+
+app = app_with_default(
+    "run", "Guided practices. Bare, it lists them; with a name, it runs that one.", bare="list"
+)
+
+Which = Annotated[str, typer.Argument(metavar="NAME|FILE|-", help="A listed protocol, a file, or stdin.")]
+Params = Annotated[
+    list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Set one of its parameters.")
+]
+
+
+@app.command("list")
+def list_(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[WORDS]", help="What you want, or how you feel.")
+    ] = None,
+    category: Annotated[str | None, typer.Option(metavar="NAME", help="Only this category.")] = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """List the protocols by category, or search them.
+
+    Examples:
+      neuro protocol list
+      neuro protocol list cannot sleep
+      neuro protocol list --category breathing
+    """
+    Output(json, text).emit_table(
+        protocols.listed(words or (), category), lambda found: views.protocol_list(found, not words)
+    )
+
+
+@app.command()
+def show(which: Which, param: Params = None, json: opt.Json = False, text: opt.Text = False) -> None:
+    """Show a protocol's purpose, cautions, parameters and steps.
+
+    Examples:
+      neuro protocol show alpha-training
+    """
+    record = protocols.show(_given(which), opt.pairs(param, "-p"))
+    Output(json, text).emit_table([record], lambda found: views.protocol_page(found[0]))
+
+
+@app.command()
+def check(
+    which: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="Without any: yours, and the catalogue.")
+    ] = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Check protocol files, and name the step and the cause of each fault.
+
+    Examples:
+      neuro protocol check
+    """
+    output = Output(json, text)
+    given = [_given(one) for one in which] if which else [None]
+    checks = [record for one in given for record in protocols.check(one)]
+    output.emit_table(checks, views.check_lines)
+    if faults := [record for record in checks if not record["ok"]]:
+        if output.drawn:
+            raise NeuroError(
+                "bad-protocol", f"{len(faults)} of {len(checks)} failed", "Correct what is marked."
+            )
+        more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
+        raise NeuroError("bad-protocol", faults[0]["reason"] + more, faults[0]["hint"])
+
+
+@app.command()
+def run(
+    which: Which,
+    param: Params = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the timeline.")] = False,
+    control: Annotated[
+        bool, typer.Option("--control", help="A fair test: chance picks this or a quiet rest as long.")
+    ] = False,
+    notify: Annotated[
+        bool | None,
+        typer.Option("--notify/--no-notify", help="A notification at each step; the default off a terminal."),
+    ] = None,
+    speak: Annotated[bool, typer.Option("--speak", help="Say each step aloud.")] = False,
+    subject: opt.Subject = None,
+    session: opt.Session = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Run a protocol, measured if a session is running. Enter or a nod moves on; q or a clench stops.
+
+    Examples:
+      neuro protocol run alpha-training -p minutes=3 --dry-run
+      printf '[[step]]\\ntext = "Breathe out."\\nduration = "2s"\\n' | neuro protocol run -
+    """
+    output = Output(json, text)
+    protocol = protocols.resolve(_given(which), opt.pairs(param, "-p"))
+    if dry_run:
+        output.emit_table(protocols.dry_run(protocol), views.timeline_page)
+        return
+    from neurocli.cli.run_keys import keys_steer, signals_stop
+    from neurocli.views.protocol_live import draw_run
+
+    controls, is_live = protocols.controls(), output.drawn and os.isatty(1)
+    records = protocols.run(
+        protocol,
+        session=session,
+        subject=subject,
+        control=control,
+        notify=not os.isatty(1) if notify is None else notify,
+        speak=speak,
+        tick=_REDRAW_SECONDS if is_live else None,
+        steered_by=controls,
+    )
+    keys = keys_steer(controls) if is_live else contextlib.nullcontext(False)
+    with signals_stop(controls), keys as has_keys, contextlib.closing(records):
+        if output.drawn:
+            draw_run(output.terminal.console, records, has_keys)
+        else:
+            _write(output, records)
+
+
+app.command()(protocol_advice.suggest)
+app.command()(protocol_advice.evidence)
+
+
+def _write(output: Output, records: Iterable[Record]) -> None:
+    """The person must hear of cautions and of a lost signal, whatever reads the pipe."""
+    from neurocli.views.protocol_live import measuring_note
+
+    for record in records:
+        for caution in record.get("cautions", ()):
+            tell(f"neuro: caution: {caution}")
+        if record["type"] == "measuring":
+            tell(f"neuro: {measuring_note(record)}")
+        output.emit(record)
+
+
+def _given(which: str) -> str | Path | bytes:
+    """A listed name wins over a file that merely shares it."""
+    if which == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise UsageError("usage", "'-' reads a protocol from stdin", "Pipe one in, or name a file.")
+        return sys.stdin.buffer.read(MAX_BYTES + 1)
+    if "/" in which or "." in which:
+        return Path(which)
+    is_file = os.path.isfile(which)  # noqa: PTH113 - pathlib raises for a name that is too long
+    return Path(which) if is_file and which not in (found["name"] for found in protocols.listed()) else which
