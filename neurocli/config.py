@@ -9,6 +9,7 @@ from typing import Any
 from neurocli.errors import NeuroError, UsageError, file_error
 
 DEFAULT_SESSION = "default"
+NOBODY = "_default"
 _MAX_SOCKET_PATH = 100  # sockaddr_un holds 104 bytes on macOS and 108 on Linux
 
 
@@ -135,6 +136,11 @@ def session_name(chosen: str | None = None) -> str:
 def subject(chosen: str | None = None) -> str | None:
     name = chosen or os.environ.get("NEURO_SUBJECT") or setting("subject")
     return checked_name(name, "subject") if name else None
+
+
+def subject_folder(area: str, chosen: str | None) -> Path:
+    """Where one person's files of a kind lie. It may not exist yet."""
+    return home() / area / (subject(chosen) or NOBODY)
 
 
 def default_source() -> str | None:

@@ -1,4 +1,4 @@
-"""Creates the file for a recording, never at the cost of another."""
+"""Creates and replaces files, never at the cost of what another holds."""
 
 import fcntl
 import os
@@ -32,3 +32,19 @@ def write_all(fd: int, data: bytes) -> None:
     done = os.write(fd, data)
     while done < len(data):
         done += os.write(fd, memoryview(data)[done:])
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Whole or not at all, and private to the user."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            write_all(fd, data)
+            os.fsync(fd)
+        finally:
+            os.close(fd)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise file_error(path, error, "write") from error

@@ -16,7 +16,6 @@ from neurocli.records.codec import decode, encode
 from neurocli.records.types import Record, is_number
 
 BASELINE_VERSION = 1
-_NOBODY = "_default"
 _LEAST_SPREAD = 0.25  # of log-odds: a very steady calibration must not make a score jumpy
 
 Stats = Mapping[str, Mapping[str, Any]]
@@ -45,11 +44,11 @@ class Baseline:
 
 
 def subject_folder(subject: str | None) -> Path:
-    return config.home() / "baselines" / (config.subject(subject) or _NOBODY)
+    return config.subject_folder("baselines", subject)
 
 
 def subject_of(folder: Path) -> str | None:
-    return None if folder.name == _NOBODY else folder.name
+    return None if folder.name == config.NOBODY else folder.name
 
 
 def baseline_path(header: Record, subject: str | None) -> Path:

@@ -1,0 +1,186 @@
+"""One turn with a model: its context, its reply, and the tools that it calls on the way."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import asdict, dataclass, field, replace
+
+from neurocli.agent import style
+from neurocli.agent.context import Context, gather
+from neurocli.agent.conversation import Conversation, Turn
+from neurocli.agent.fitting import Budget, compact, fitted
+from neurocli.agent.messages import Message, Model, Reply, Request, ToolCall, ToolSpec, clipped
+from neurocli.agent.scope import Scope
+from neurocli.agent.tools import Toolbox
+from neurocli.errors import NeuroError
+from neurocli.records.types import Record
+
+MAX_ROUNDS = 16
+MAX_CALLS_AT_ONCE = 8
+_MAX_REPEATS = _MAX_MALFORMED = 3
+
+
+@dataclass
+class Prepared:
+    """A turn that has not been sent."""
+
+    turn: Turn
+    context: Context
+    toolbox: Toolbox
+    tools: list[ToolSpec]
+    manner: style.Manner
+    calls: list[ToolCall] = field(default_factory=list)
+
+
+@dataclass
+class Companion:
+    model: Model
+    conversation: Conversation
+    scope: Scope
+
+    def prepare(self, prompt: str, piped: str | None = None) -> Prepared:
+        """Calls no model, and changes nothing."""
+        scope, budget = self.scope, Budget(self.model.window)
+        toolbox = Toolbox(scope, [prompt, *(turn.prompt for turn in self.conversation.turns)])
+        tools = toolbox.specs(budget.tools) if self.model.takes_tools else []
+        manner = style.choose(scope)
+        context = gather(prompt, scope, piped, budget.context, tools, manner.instruction)
+        asked = Message("user", f"{context.piped}\n\n{prompt}" if context.piped else prompt)
+        turn = Turn(prompt, self.model.id, self.model.base_url, scope.may_share, context.snapshot, [asked])
+        return Prepared(turn, context, toolbox, tools, manner)
+
+    def request(self, prepared: Prepared) -> Request:
+        past = [turn for _, turn in self.conversation.visible(self.scope.may_share)]
+        return fitted(
+            prepared.context.system, past, prepared.turn.messages, prepared.tools, Budget(self.model.window)
+        )
+
+    def preview(self, prompt: str, piped: str | None = None) -> Record:
+        prepared = self.prepare(prompt, piped)
+        request = self.request(prepared)
+        return {**self._context_record(prepared, request), **asdict(request)}
+
+    def answer(self, prompt: str, piped: str | None = None) -> Iterator[Record]:
+        """`context`, then `text`, `tool_call` and `tool_result` records as they come, and last a `reply`.
+
+        However it ends, the conversation keeps what was said.
+        """
+        if count := compact(self.conversation, self.model, self.scope.may_share, self.scope.cancel):
+            yield {"type": "notice", "text": f"{count} earlier turn(s) were summarised to make room"}
+        prepared = self.prepare(prompt, piped)
+        context = self._context_record(prepared, self.request(prepared))
+        try:
+            yield context
+            prepared.context.mark_sent()
+            reply = yield from self._rounds(prepared)
+        finally:
+            self.conversation.add(_closed(prepared.turn))
+        if reply:
+            style.stamp_reply(self.scope, prepared.turn.answer, prepared.manner)
+        yield {
+            "type": "reply",
+            "text": prepared.turn.answer,
+            **{key: context[key] for key in ("model", "conversation", "shared")},
+            "ended": "cancelled" if reply is None else "length" if reply.was_cut_short else "done",
+            "input_tokens": reply and reply.input_tokens,
+            "output_tokens": reply and reply.output_tokens,
+        }
+
+    def _context_record(self, prepared: Prepared, request: Request) -> Record:
+        return {
+            "type": "context",
+            "model": self.model.id,
+            "conversation": self.conversation.id,
+            "shared": self.scope.may_share,
+            "snapshot": prepared.context.snapshot,
+            "domains": prepared.context.domains,
+            "notes": [*self._withheld(), *prepared.context.notes],
+            "tokens": request.tokens,
+            "window": self.model.window,
+        }
+
+    def _withheld(self) -> list[str]:
+        if self.scope.may_share:
+            return []
+        how = f"add --share, or run: neuro consent grant {self.model.recipient}"
+        told = "answering without your brain data, labels, history and memory"
+        return [f"{told}; to send them to {self.model.recipient}, {how}" if self.model.recipient else told]
+
+    def _rounds(self, prepared: Prepared) -> Generator[Record, None, Reply | None]:
+        for _ in range(MAX_ROUNDS):
+            reply = yield from self._listen(prepared)
+            if reply is None or not reply.message.calls:
+                return reply
+            for place, call in enumerate(reply.message.calls):
+                if self.scope.cancel.is_set():
+                    return None
+                _check_for_loop(prepared.calls, call)
+                yield from self._call(prepared, call, place)
+        raise _tool_loop(f"the model was still calling tools after {MAX_ROUNDS} rounds")
+
+    def _listen(self, prepared: Prepared) -> Generator[Record, None, Reply | None]:
+        heard, reply = "", None
+        opening = "\n\n" if prepared.turn.answer else ""
+        try:
+            for piece in (
+                ()
+                if self.scope.cancel.is_set()
+                else self.model.stream(self.request(prepared), self.scope.cancel)
+            ):
+                if isinstance(piece, Reply):
+                    reply = piece
+                elif piece:
+                    text, heard = piece if heard else opening + piece, heard + piece
+                    yield {"type": "text", "text": text}
+        finally:
+            if reply and (reply.message.text or reply.message.calls):
+                prepared.turn.messages.append(reply.message)
+            elif heard:
+                prepared.turn.messages.append(Message("assistant", heard))
+        if reply and not (reply.message.calls or prepared.turn.answer):
+            raise NeuroError(
+                "empty-reply", f"{self.model.id} answered with nothing", "Ask again, or try another model."
+            )
+        return reply
+
+    def _call(self, prepared: Prepared, call: ToolCall, place: int) -> Iterator[Record]:
+        yield {"type": "tool_call", **asdict(call)}
+        if place < MAX_CALLS_AT_ONCE:
+            style.stamp_tool(self.scope, call.name)
+            text, is_error = prepared.toolbox.run(call)
+        else:
+            text, is_error = f"Not run: at most {MAX_CALLS_AT_ONCE} calls at once.", True
+        text = clipped(text, Budget(self.model.window).context) or "(nothing)"
+        prepared.turn.messages.append(Message("tool", text, answers=call, is_error=is_error))
+        yield {"type": "tool_result", "id": call.id, "name": call.name, "ok": not is_error, "text": text}
+
+
+def _check_for_loop(earlier: list[ToolCall], call: ToolCall) -> None:
+    earlier.append(call)
+    if sum(one.arguments is None for one in earlier) >= _MAX_MALFORMED:
+        raise NeuroError(
+            "bad-tool-call",
+            f"the model called {call.name!r} with arguments that are not JSON, again and again",
+            "Ask again with --continue, or try a more capable model.",
+        )
+    recent = earlier[-_MAX_REPEATS - 1 :]
+    if [(one.name, one.arguments) for one in recent] == [(call.name, call.arguments)] * (_MAX_REPEATS + 1):
+        raise _tool_loop(f"the model keeps making the same call to {call.name!r}")
+
+
+def _tool_loop(message: str) -> NeuroError:
+    return NeuroError(
+        "tool-loop", message, "It was stopped. The conversation is kept: go on with --continue."
+    )
+
+
+def _closed(turn: Turn) -> Turn:
+    """Providers refuse a history in which a call has no result, or a prompt no answer."""
+    messages = list(turn.messages)
+    last = max((i for i, message in enumerate(messages) if message.calls), default=None)
+    if last is not None:
+        done = sum(message.role == "tool" for message in messages[last:])
+        messages += [
+            Message("tool", "Not run.", answers=call, is_error=True) for call in messages[last].calls[done:]
+        ]
+    if messages[-1].role != "assistant":
+        messages.append(Message("assistant", "(This turn was cut off.)"))
+    return replace(turn, messages=messages)
