@@ -104,11 +104,11 @@ def parse_toml(raw: bytes) -> dict[str, Any]:
     """TOML as editors really save it. Raises ValueError with the reason."""
     import tomllib
 
-    text = _decode(raw).replace("\r\n", "\n").replace("\r", "\n")
+    text = decoded(raw).replace("\r\n", "\n").replace("\r", "\n")
     return tomllib.loads(text.replace("\xa0", " "))  # what a copy from a web page brings along
 
 
-def _decode(raw: bytes) -> str:
+def decoded(raw: bytes) -> str:
     if raw[:2] in (b"\xff\xfe", b"\xfe\xff"):
         return raw.decode("utf-16")
     try:

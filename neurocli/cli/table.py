@@ -59,6 +59,10 @@ COMMANDS: dict[str, dict[str, str]] = {
     "Stimulation": {
         "stim": "Arm targets and send pulses, through the safety gate.",
     },
+    "Companion": {
+        "ask": "Ask a language model that is told how you are doing.",
+        "consent": "Say which providers may be sent your brain data.",
+    },
     "Other programs": {
         "bridge": "Send to LSL or OSC, or take LSL markers.",
     },

@@ -1,0 +1,92 @@
+import contextlib
+import os
+from typing import Annotated
+
+import typer
+
+from neurocli import config
+from neurocli.agent import conversation as conversations
+from neurocli.agent.context import state_summary
+from neurocli.agent.opening import companion_for, model_for
+from neurocli.agent.providers import stand_in
+from neurocli.agent.scope import Scope
+from neurocli.cli import companion_options as companion_opt
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output, write_text
+from neurocli.cli.person import person_at_terminal
+from neurocli.cli.piped import piped_text
+from neurocli.cli.reply_screen import ReplyScreen
+from neurocli.errors import NeuroError, UsageError
+from neurocli.records.notices import tell
+from neurocli.views.reply import harmless, preview_text
+
+app = opt.new_app()
+_ABOUT_PIPED = "What do you make of this?"
+
+
+@app.command()
+def ask(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="PROMPT", help="Your question; - reads it from stdin.")
+    ] = None,
+    model: companion_opt.Model = None,
+    base_url: companion_opt.BaseUrl = None,
+    share: companion_opt.Share = None,
+    go_on: companion_opt.Continue = False,
+    resume: companion_opt.Resume = None,
+    show_context: Annotated[
+        bool, typer.Option("--show-context", help="Print what would be sent, and call no model.")
+    ] = False,
+    session: opt.Session = None,
+    subject: opt.Subject = None,
+    json: Annotated[bool, typer.Option("--json", help="Write records instead of text.")] = False,
+    text: Annotated[bool, typer.Option("--text", help="Write plain text even to a terminal.")] = False,
+) -> None:
+    """Ask a language model that is told how you are doing. What is piped in goes along.
+
+    Examples:
+      neuro ask "why can't I focus?"
+      neuro compare last~1 last | neuro ask "did the walk help?"
+      neuro ask --show-context "how did I sleep?"
+    """
+    output, whose = Output(json, text), config.subject(subject)
+    prompt, piped = _prompt_and_piped(" ".join(words or ()))
+    screen = ReplyScreen(output if json else None, is_drawn=os.isatty(1) and not (json or text))
+    scope = Scope(config.session_name(session), whose, person=person_at_terminal(screen.show))
+    conversation = conversations.resume(whose, resume) if go_on or resume else conversations.begin(whose)
+    try:
+        chosen = model_for(conversation, model, base_url)
+    except NeuroError as error:
+        if error.code != "no-model":
+            raise
+        if not show_context:
+            _show_state(state_summary(scope), output if json else None)
+            raise
+        chosen = stand_in()
+    companion = companion_for(chosen, conversation, scope, share, asks=not show_context)
+    if show_context:
+        preview = companion.preview(prompt, piped)
+        for note in preview["notes"]:
+            tell(f"neuro: {note}")
+        output.emit(preview) if json else write_text(preview_text(preview))
+        return
+    with contextlib.closing(screen), contextlib.closing(companion.answer(prompt, piped)) as records:
+        for record in records:
+            screen.show(record)
+
+
+def _prompt_and_piped(prompt: str) -> tuple[str, str | None]:
+    piped = piped_text()
+    if prompt == "-":
+        prompt, piped = piped or "", None
+    if not (prompt.strip() or piped):
+        raise UsageError(
+            "usage", "there is no question", 'Ask one, like: neuro ask "how am I doing?" Or talk: neuro chat'
+        )
+    return prompt.encode(errors="replace").decode().strip() or _ABOUT_PIPED, piped
+
+
+def _show_state(summary: str, output: Output | None) -> None:
+    output.emit({"type": "state_summary", "text": summary}) if output else write_text(
+        f"{harmless(summary)}\n"
+    )

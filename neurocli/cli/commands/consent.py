@@ -1,0 +1,70 @@
+from typing import Annotated
+
+import typer
+
+from neurocli import config
+from neurocli.agent import consent
+from neurocli.cli import options as opt
+from neurocli.cli.default_command import app_with_default
+from neurocli.cli.output import Output
+from neurocli.records.notices import tell
+from neurocli.records.types import Record
+from neurocli.views.summaries import column_table
+from neurocli.views.text import date
+
+app = app_with_default("list", "Say which providers may be sent your brain data. Bare, it lists them.")
+Recipient = Annotated[str, typer.Argument(metavar="PROVIDER", help="Like anthropic, or a server's host.")]
+
+
+@app.command("list")
+def list_answers(json: opt.Json = False, text: opt.Text = False) -> None:
+    """Show every answer given so far.
+
+    Examples:
+      neuro consent
+    """
+    if not (found := consent.answers()):
+        tell("neuro: no provider has consent, so only a model on this machine gets your data")
+        return
+    _show(found, Output(json, text))
+
+
+@app.command()
+def grant(
+    provider: Recipient, subject: opt.Subject = None, json: opt.Json = False, text: opt.Text = False
+) -> None:
+    """Let a provider have brain data, labels, history and memory from now on.
+
+    Examples:
+      neuro consent grant anthropic
+    """
+    _show([consent.set_answer(provider.lower(), config.subject(subject), True)], Output(json, text))
+
+
+@app.command()
+def revoke(
+    provider: Recipient, subject: opt.Subject = None, json: opt.Json = False, text: opt.Text = False
+) -> None:
+    """Send a provider none of that from now on. What it already has cannot be called back.
+
+    Examples:
+      neuro consent revoke anthropic
+    """
+    _show([consent.set_answer(provider.lower(), config.subject(subject), False)], Output(json, text))
+
+
+def _show(answers: list[dict[str, object]], output: Output) -> None:
+    def row(answer: Record) -> tuple[object, ...]:
+        return (
+            answer["recipient"],
+            answer["subject"],
+            "yes" if answer["granted"] else "no",
+            date(answer["time"]),
+        )
+
+    output.emit_table(
+        ({"type": "consent", **answer} for answer in answers),
+        lambda records: column_table(
+            ("provider", "subject", "may have your data", "since"), map(row, records)
+        ),
+    )
