@@ -1,0 +1,167 @@
+"""The allow-list: every tool, the most useful first. Each word here is paid for at every request."""
+
+from neurocli.agent.tools.tool import Argument, Tool
+
+_REQUIRED = Argument(required=True)
+_STRETCH = Argument("last, last~1, today, 7d, a date, label:TEXT or a session id")
+_METRICS = Argument("names, like focus,alpha")
+_CODING = r"\b(file|code|script|fix|bug|edit|folder|readme)|\w\.[a-z]{1,4}\b"
+_PRACTICE = r"\b(protocol|breath|practi[cs]e|exercise|meditat|relax|calm)"
+
+TOOLS = (
+    Tool(
+        "status", "operations", "The user's live brain metrics and signal quality.", {}, ("consent", "signal")
+    ),
+    Tool(
+        "label",
+        "operations",
+        "Silently mark a notable moment, to be found later.",
+        {"text": Argument("a few words", required=True), "context": Argument("what was happening")},
+        ("consent",),
+        r"\b(label|mark|note)",
+    ),
+    Tool(
+        "session",
+        "operations",
+        "Means, trends and labels of a past stretch.",
+        {"stretch": _STRETCH, "metrics": _METRICS},
+        ("consent",),
+        r"\b(session|today|yesterday)",
+    ),
+    Tool(
+        "search",
+        "operations",
+        "Find the user's past labels, with metrics.",
+        {"query": _REQUIRED},
+        ("consent",),
+        r"\b(when did|last time|labels)",
+    ),
+    Tool(
+        "compare",
+        "operations",
+        "How stretch b differs from a, and how surely.",
+        {"a": _STRETCH, "b": Argument(), "metrics": _METRICS},
+        ("consent",),
+        r"\b(compar|differ|better|worse|than)",
+    ),
+    Tool(
+        "sleep",
+        "operations",
+        "A night's sleep; by default last night.",
+        {"night": Argument("a date")},
+        ("consent",),
+        r"\b(sleep|slept|night)",
+    ),
+    Tool(
+        "memory_write",
+        "remembering",
+        "Add a lasting fact about the user to memory.",
+        {"text": _REQUIRED, "replace": Argument("exact old text to change instead")},
+        ("consent",),
+        r"\b(remember|forget|memory)",
+    ),
+    Tool(
+        "protocol_run",
+        "practice",
+        "Guide a listed practice, if the user agrees.",
+        {"name": _REQUIRED, "params": Argument("like rounds=4")},
+        ("person",),
+        _PRACTICE,
+    ),
+    Tool("protocol_list", "practice", "Find guided practices.", {"words": Argument()}, (), _PRACTICE),
+    Tool(
+        "web_search",
+        "web",
+        "Search the web. Put nothing personal in the query.",
+        {"query": _REQUIRED},
+        ("web",),
+        r"\b(web|online|look up|search|news|paper|research)",
+    ),
+    Tool(
+        "web_fetch",
+        "web",
+        "Read a web page.",
+        {"url": _REQUIRED, "start": Argument("character", "integer", limits=(0, 1e7))},
+        ("web",),
+        r"https?://|\b(www\.|web|fetch|online)",
+    ),
+    Tool(
+        "read",
+        "files",
+        "Read a text file, or list a folder.",
+        {"path": _REQUIRED, "line": Argument("first line", "integer", limits=(1, 1e7))},
+        (),
+        _CODING,
+    ),
+    Tool(
+        "edit",
+        "files",
+        "Replace the one exact occurrence of old by new. Without old, create the file.",
+        {"path": _REQUIRED, "old": Argument(), "new": _REQUIRED},
+        ("person",),
+        _CODING,
+    ),
+    Tool(
+        "shell",
+        "shell",
+        "Run a shell command, if the user approves.",
+        {"command": _REQUIRED, "seconds": Argument("time limit", "number", limits=(1, 600))},
+        ("person",),
+        r"\b(shell|command|run|test|git|install)\b",
+    ),
+    Tool(
+        "sessions",
+        "operations",
+        "List past sessions.",
+        {"period": Argument("like today or 7d")},
+        ("consent",),
+        r"\b(sessions|history)",
+    ),
+    Tool(
+        "protocol_suggest",
+        "practice",
+        "The one practice that best fits the user now.",
+        {"words": Argument()},
+        ("consent", "signal"),
+        r"\bsuggest",
+    ),
+    Tool("memory_read", "remembering", "Read all of the memory.", {}, ("consent",), r"\b(memory|about me)"),
+    Tool(
+        "doctor",
+        "operations",
+        "Check the set-up and the signal.",
+        {},
+        ("consent", "signal"),
+        r"\b(signal|headset|electrode|connect)",
+    ),
+    Tool("protocol_show", "practice", "A practice's steps, parameters and cautions.", {"name": _REQUIRED}),
+    Tool(
+        "protocol_evidence",
+        "practice",
+        "Which practices have helped this user.",
+        {"name": Argument()},
+        ("consent",),
+        r"\b(evidence|works for)",
+    ),
+    Tool(
+        "protocol_compose",
+        "practice",
+        "Guide a practice of your own, if none listed fits and the user agrees.",
+        {
+            "toml": Argument(
+                'name = "a-name", then each [[step]] with text, duration (seconds) and maybe breath = {in=4, out=6}',
+                required=True,
+            )
+        },
+        ("person",),
+        r"\b(compose|custom|make up)",
+    ),
+    Tool(
+        "prewarm",
+        "operations",
+        "Start a slow compare in the background.",
+        {"a": Argument(), "b": Argument()},
+        ("consent",),
+        r"\bprewarm",
+    ),
+)

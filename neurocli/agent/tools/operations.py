@@ -1,0 +1,129 @@
+"""`neuro`'s own operations, for the scope's session and subject."""
+
+from collections.abc import Sequence
+
+from neurocli import config
+from neurocli.agent.tools.compact import line, listing
+from neurocli.agent.tools.use import Use
+from neurocli.errors import RefusedError, UsageError, suggest
+from neurocli.records.types import Record
+
+_SCORES = ("focus", "stress", "relaxation", "drowsiness")
+_USUAL = (*_SCORES, "cognitive_load", "mood", "delta", "theta", "alpha", "beta", "gamma", "hr", "rmssd")
+
+
+def status(use: Use) -> str:
+    from neurocli.api import sessions
+    from neurocli.api.ambient import ambient_line
+
+    now = sessions.status(use.scope.session)
+    _check_whose(use, now.get("subject"))
+    parts = [ambient_line(now), line(now, ("state", "source", "last_error"))]
+    if (now.get("ambient") or {}).get("signal") == "good" and now["state"] == "streaming":
+        parts.append(f"latest window only: {line(now.get('metrics') or {}, (*_USUAL, 'artifact'))}")
+    if channels := (now.get("quality") or {}).get("channels"):
+        parts.append(f"electrodes: {line({name: one['state'] for name, one in channels.items()})}")
+    return "\n".join(parts)
+
+
+def label(use: Use, text: str, context: str = "") -> str:
+    from neurocli.api import events, sessions
+
+    _check_whose(use, sessions.status(use.scope.session).get("subject"))
+    events.label(text[:200], use.scope.session, context=context[:2000] or None, by="agent")
+    return "Labelled. There is no need to mention it."
+
+
+def sessions(use: Use, period: str | None = None) -> str:
+    from neurocli.api.past_sessions import list_sessions
+
+    fields = ("id", "start", "duration", "kind", "task", "labels", "poor_share")
+    return listing([line(one, fields) for one in list_sessions(period, use.scope.subject)], "No sessions.")
+
+
+def session(use: Use, stretch: str = "last", metrics: str = "") -> str:
+    from neurocli.api.past_sessions import describe_session
+
+    summary = describe_session(_admitted(use, stretch), use.scope.subject)
+    rows = [line(summary, ("id", "kind", "task", "start", "duration", "poor_share", "gaps"))]
+    for name in _names(metrics):
+        if name not in summary["metrics"]:
+            raise UsageError("no-metric", f"it has no {name!r}", suggest(name, summary["metrics"], "Metrics"))
+    for part in ("metrics", "first_half", "second_half", "trends"):
+        if figures := line(summary.get(part) or {}, _names(metrics) or _USUAL):
+            rows.append(f"{part}: {figures}")
+    labels = [f"label {line(one, ('time', 'text', 'by', 'duration'))}" for one in summary["labels"]]
+    return "\n".join([*rows, listing(labels, "No labels.", 12)])
+
+
+def compare(use: Use, a: str = "last~1", b: str = "last", metrics: str = "") -> str:
+    from neurocli.api.compare import compare as compared
+
+    *rows, summary = compared(_admitted(use, a), _admitted(use, b), use.scope.subject, _names(metrics))
+    shown = [row for row in rows if metrics or row["metric"] in _SCORES or row["verdict"] != "unclear"]
+    shown.sort(key=lambda row: (row["metric"] not in _USUAL, -abs(row["effect"] or 0)))
+    fields = ("metric", "a", "b", "effect", "ci", "verdict", "reason")
+    sides = {side: line(summary[side], ("name", "usable", "poor_share")) for side in "ab"}
+    return "\n".join(
+        [
+            *(f"{side}: {about}" for side, about in sides.items()),
+            listing([line(row, fields) for row in shown], "No metrics in common.", 12),
+            f"{sum(row['verdict'] == 'unclear' for row in rows)} of {len(rows)} metrics are unclear.",
+            line(summary, ("warnings", "note")),
+        ]
+    )
+
+
+def prewarm(use: Use, a: str = "last~1", b: str = "last") -> str:
+    from neurocli.api.compare import prewarm as start
+
+    started = start(_admitted(use, a), _admitted(use, b), use.scope.subject)
+    return "Started; compare will be quick once it is done." if started["pid"] else "It is ready already."
+
+
+def sleep(use: Use, night: str | None = None) -> str:
+    from neurocli.api.sleep import sleep as staged
+
+    records = staged(night and _admitted(use, night), subject=use.scope.subject)
+    return listing([line(one) for one in records if one["type"] == "sleep"], "No sleep was recorded.", 7)
+
+
+def search(use: Use, query: str) -> str:
+    from neurocli.api.search import search_labels
+
+    hits: Sequence[Record] = search_labels(query, 8, subject=use.scope.subject)
+    fields = ("time", "text", "context", "by", "kind", "sid")
+    rows = [f"{line(hit, fields)} {line(hit.get('metrics') or {}, _SCORES)}" for hit in hits]
+    return listing(rows, "No label matches.")
+
+
+def doctor(use: Use) -> str:
+    from neurocli.api.doctor import checks
+
+    found = list(checks(use.scope.session))
+    problems = [line(check) for check in found if check["status"] != "ok"]
+    return f"{len(found) - len(problems)} checks passed.\n{listing(problems, 'Nothing is wrong.')}"
+
+
+def _names(metrics: str) -> list[str]:
+    return metrics.replace(",", " ").split()
+
+
+def _admitted(use: Use, reference: str) -> str:
+    """A file is held to the rules for reading one, and a session's id must be the subject's own."""
+    from neurocli.agent.tools.paths import admit_for_reading
+    from neurocli.api.history import file_named
+    from neurocli.api.past_sessions import list_sessions
+    from neurocli.history.entry import entries
+    from neurocli.api.history import history
+
+    outer = reference.partition("#")[0]
+    if path := file_named(reference) or file_named(outer):
+        admit_for_reading(use, str(path))
+    return reference
+
+
+def _check_whose(use: Use, owner: str | None) -> None:
+    subject = config.subject(use.scope.subject)
+    if owner and subject and owner != subject:
+        raise RefusedError("other-subject", "that session is someone else's", "Go on without it.")
