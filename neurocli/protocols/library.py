@@ -9,14 +9,15 @@ from neurocli import config
 from neurocli.errors import NeuroError, UsageError, nearest
 from neurocli.protocols.files import Loaded, read_file
 from neurocli.protocols.model import Protocol
-from neurocli.protocols.parsing import metric_names
+from neurocli.protocols.parsing import SUBCOMMANDS, metric_names
 from neurocli.protocols.tables import fault
 
 CATALOGUE = Path(__file__).parent / "catalogue"
+_UNABLE = re.compile(r"\b(?:can ?not|can['\u2019]?t) (\w+)")
 _SMALL_WORDS = frozenset(
     re.findall(
         r"\w+",
-        "a about am an and are at be bit but can cannot could do feel feeling for from get got have help i "
+        "a about am an and are at be bit but can cannot cant could do feel feeling for from get got have help i "
         "in is it just m me my need of on or please really s so some something t that the this to too very "
         "want was with would you",
     )
@@ -67,7 +68,8 @@ def find(name: str) -> Protocol:
     for problem in problems:
         if re.search(rf"(, |/){re.escape(wanted)}(\.toml)?[,:]", problem.message):
             raise problem
-    guess = nearest(wanted[:200], by_name) or next((found.name for found in matching(name, protocols)), None)
+    guess = nearest(wanted[:200], [*by_name, *SUBCOMMANDS])
+    guess = guess or next((found.name for found in matching(name, protocols)), None)
     hint = (f"Did you mean {guess!r}? " if guess else "") + "Search with: neuro protocol list WORDS"
     raise UsageError("no-protocol", f"there is no protocol {name[:200]!r}", hint)
 
@@ -96,11 +98,13 @@ def relevance(protocol: Protocol, words: str | Iterable[str]) -> float:
 
 
 def _stems(text: str) -> frozenset[str]:
-    return frozenset(
-        _stem(word) for word in re.findall(r"[^\W_]+", text.casefold()) if word not in _SMALL_WORDS
-    )
+    """Being unable to sleep is not the same as wanting to, so it is a word of its own as well."""
+    words = re.findall(r"[^\W_]+", folded := text.casefold())
+    unable = {f"cannot {_stem(word)}" for word in _UNABLE.findall(folded)}
+    return frozenset({_stem(word) for word in words if word not in _SMALL_WORDS} | unable)
 
 
 def _stem(word: str) -> str:
     """Enough for "breathing" to find "breathe", and "anxiety" "anxious"."""
-    return re.sub(r"(?<=\w{3})(ation|iness|ness|ated|ate|ing|ety|ous|ed|es|e|y|(?<!s)s)$", "", word)
+    word = re.sub(r"(?<=\w{3})(iness|ied|ies)$", "y", word)
+    return re.sub(r"(?<=\w{3})(ation|ness|ated|ate|ing|ety|ous|ed|es|e|(?<!s)s)$", "", word)

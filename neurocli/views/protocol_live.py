@@ -31,6 +31,8 @@ def draw_run(console: Console, records: Iterable[Record], has_keys: bool) -> Non
     live = Live(console=console, auto_refresh=False, transient=True)
     with contextlib.ExitStack() as drawing:
         for record in records:
+            if console.is_interactive and screen.is_edge_of_block(record):
+                console.bell()  # the eyes may be closed
             screen.take(record)
             kind = record["type"]
             if kind == "protocol":
@@ -61,6 +63,9 @@ class _Screen:
         self._newest: dict[str, Record] = {"measuring": {"ok": True}}
         self._values: deque[float] = deque(maxlen=self._bar_width)
         self._sampled_at = -math.inf
+
+    def is_edge_of_block(self, record: Record) -> bool:
+        return record["type"] == "step" and ("label" in record or "label" in self._newest.get("step", ()))
 
     def take(self, record: Record) -> None:
         self._newest[record["type"]] = record

@@ -1,0 +1,105 @@
+"""The runner on a fast clock."""
+
+import random
+from itertools import pairwise
+
+import pytest
+
+from neurocli.protocols.cues import pacer
+from neurocli.protocols.model import Breath
+from fast_world import gesture, metrics, play
+from harness import of_type
+
+
+def step(duration=10, **more):
+    return {"text": "Go on.", "duration": duration, **more}
+
+
+def ends(records):
+    return [(end["why"], end["at"]) for end in of_type(records, "step_end")]
+
+
+def test_waking_late_never_adds_up():
+    _, records = play([step(2)] * 300, lateness=0.03)
+    assert [record["at"] for record in of_type(records, "step")] == list(range(0, 600, 2))
+
+
+@pytest.mark.parametrize(
+    ("first", "made", "expected"),
+    [
+        ({}, [gesture("nod", 3)], [("nod", 3.25), ("time", 13.25)]),
+        ({}, [gesture("nod", 3), gesture("nod", 3.8)], [("nod", 3.25), ("time", 13.25)]),
+        ({}, [gesture("clench", 3)], [("clench", 3.25)]),
+        ({}, [gesture("clench", 9.9)], [("time", 10), ("clench", 10.15)]),
+        ({}, [gesture("nod", 9.9), gesture("blink", 2)], None),
+        ({}, [gesture("clench", -0.1), gesture("clench", 3, replayed=True)], None),
+        ({"moves": ["clench"]}, [gesture("clench", 3), gesture("clench", 9.9), gesture("clench", 11)], None),
+        ({"moves": ["clench"]}, [gesture("clench", 13)], [("time", 10), ("clench", 13.25)]),
+        ({"moves": ["head"]}, [gesture("nod", 3), gesture("nod", 10.5)], None),
+        ({"moves": ["head"]}, [gesture("clench", 3)], [("clench", 3.25)]),
+        ({"gesture": "clench"}, [gesture("clench", 3)], [("gesture", 3.25), ("time", 13.25)]),
+        ({"gesture": "shake"}, [], [("timeout", 10), ("time", 20)]),
+    ],
+)
+def test_gestures_steer_unless_they_are_old_or_part_of_the_exercise(first, made, expected):
+    assert ends(play([step(**first), step()], made)[1]) == (expected or [("time", 10), ("time", 20)])
+
+
+def test_a_condition_must_hold_within_its_own_step_on_clean_values():
+    steps = [step(), step(until="alpha > 0.4", hold=3)]
+    assert ends(play(steps, metrics(20, alpha=lambda t: 0.5))[1])[1] == ("condition", 13.5)
+    for spoilt in ({"alpha": lambda t: None}, {"alpha": lambda t: 0.5, "artifact": lambda t: True}):
+        assert ends(play(steps, metrics(20, **spoilt))[1])[1] == ("timeout", 20)
+    assert ends(play([step(until="Cz.alpha > 0")], metrics(20, alpha=lambda t: 0.5))[1]) == [("timeout", 10)]
+
+
+def test_the_target_is_averaged_over_clean_values_only():
+    signal = metrics(10, alpha=lambda t: 9 if t > 6 else 0.5, artifact=lambda t: t > 6)
+    runner, _ = play({"target": "alpha", "step": [step()]}, signal)
+    assert runner.findings(10) == {"before": None, "during": 0.5}
+    assert runner.findings(3)["during"] is None
+
+
+@pytest.mark.parametrize("direction", ["up", "down"])
+def test_the_threshold_follows_the_person_and_rewards_its_share(direction):
+    chance = random.Random(1)
+    signal = metrics(
+        600, alpha=lambda t: chance.gauss(0.2 if t < 300 else 0.6, 0.03), artifact=lambda t: t % 20 < 1
+    )
+    _, records = play([step(600, feedback={"field": "alpha", "share": 0.7, "direction": direction})], signal)
+    late = [record for record in of_type(records, "feedback") if record["at"] > 340]
+    clean = [record for record in late if record["at"] % 20 >= 1]
+    rewarded = [record for record in late if record["level"] is not None]
+    assert len(rewarded) / len(clean) == pytest.approx(0.7, abs=0.05)
+    assert all(record in clean for record in rewarded)
+    assert {record["value"] > record["threshold"] for record in rewarded} == {direction == "up"}
+
+
+@pytest.mark.parametrize(("peak_at", "rate"), [(183, 6.0), (354, 5.0)])
+def test_the_finder_goes_on_at_the_rate_that_swayed_the_heart_most(peak_at, rate):
+    runner, records = play("resonance-finder", metrics(500, sdnn=lambda t: 90 - abs(t - peak_at) / 10))
+    assert runner.findings(runner.at)["best_rate"] == of_type(records, "step")[-1]["breath"]["rate"] == rate
+
+
+def test_resonance_breathing_uses_a_known_rate_and_the_finder_invents_none():
+    assert of_type(play("hrv-resonance", best_rate=4.5)[1], "step")[2]["breath"]["rate"] == 4.5
+    assert play("resonance-finder", metrics(500, sdnn=lambda t: None))[0].found_rate is None
+
+
+def test_rare_tones_have_their_share_and_never_come_together():
+    beeps = of_type(play([step(121.2, oddball={})])[1], "beep")
+    tones = "".join(beep["tone"][0] for beep in beeps)
+    assert (len(tones), tones.count("sso")) == (100, 20)
+    assert all(0.96 <= b["at"] - a["at"] <= 1.44 for a, b in pairwise(beeps))
+
+
+def test_pulses_that_were_slept_through_are_not_made_up_for():
+    steps = [step(stim={"every": 2})]
+    assert [pulse["at"] for pulse in of_type(play(steps)[1], "pulse")] == [0, 2, 4, 6, 8]
+    assert of_type(play(steps, lateness=5)[1], "pulse") == []
+
+
+def test_the_pacer_fills_holds_and_empties():
+    box = Breath((("in", 4), ("hold", 4), ("out", 4), ("rest", 4)))
+    seen = [(now["phase"], now["fill"]) for now in (pacer(box, t) for t in (1, 5, 9, 13, 18))]
+    assert seen == [("in", 0.25), ("hold", 1), ("out", 0.75), ("rest", 0), ("in", 0.5)]

@@ -1,0 +1,156 @@
+"""Real runs: on the simulator, on a terminal, and with no session at all."""
+
+import os
+import signal
+import threading
+
+import pytest
+
+from neurocli.api import evidence, protocols, sessions, streams
+from neurocli.api.protocol_sounds import PITCHES, beep
+from neurocli.errors import RefusedError
+from neurocli.protocols import resonance
+from harness import of_type, wait_for
+from terminals import on_terminal
+
+PRACTICE = """
+name = "trial"
+target = "alpha"
+involves = ["neck"]
+step = [
+  { text = "Settle.", duration = "3s" },
+  { text = "Wait for alpha.", duration = "90s", until = "alpha > 0.5", hold = "1s" },
+  { text = "Tense your jaw.", duration = "15s", moves = ["clench"], label = "tensing" },
+  { text = "Rest.", duration = "10m" },
+  { text = "Never reached.", duration = "1s" },
+]
+"""
+
+
+def brief(*durations, **more):
+    return {"target": "alpha", "step": [{"text": "Go on.", "duration": d, **more} for d in durations]}
+
+
+def test_on_the_simulator_steps_are_labelled_wait_for_alpha_and_stop_at_a_clench(neuro):
+    neuro("start", "sim", "--speed", "20", "--paused", "-o", "script=20:closed:8,30:clench,45:clench")
+    (neuro.cwd / "trial.toml").write_text(PRACTICE)
+    running = neuro.spawn("protocol", "trial.toml", "--no-notify")
+    running.next("step")
+    sessions.control_player("resume")
+    result = running.finish()
+    labels = of_type(streams.subscribe("label", last=3600, duration=0), "label")
+    closed = next(label["t"] for label in labels if label["text"] == "eyes closed")
+    ours = {label["text"]: label for label in labels if label["by"] == "protocol"}
+    assert [end["why"] for end in result.of("step_end")] == ["time", "condition", "time", "clench"]
+    assert 1 < ours["tensing"]["t"] - closed < 5
+    assert ours["Rest."]["t"] - ours["tensing"]["t"] == pytest.approx(15, abs=1e-3)
+    assert ours["Rest."]["context"] == {"protocol": "trial", "step": 4}
+    assert ours["trial"]["t"] + ours["trial"]["duration"] == pytest.approx(closed + 25, abs=1)
+    (run,) = evidence.past_runs("trial")
+    assert (run["outcome"], result.records[-1]["reason"]) == ("stopped", "a clench")
+    assert 0.2 < run["during"] < 0.6
+    assert "Move your neck slowly" in result.stderr
+
+
+def test_an_oddball_is_heard_and_averaged_and_a_run_outlives_its_session(neuro, monkeypatch):
+    (player := neuro.cwd / "pw-play").write_text(
+        f'#!/bin/sh\n[ "$1" = --help ] || exec cat > {neuro.cwd}/heard\n'
+    )
+    player.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{neuro.cwd}{os.pathsep}{os.environ['PATH']}")
+    neuro("start", "sim", "--speed", "10", "-o", "script=none")
+    neuro("record", "run.jsonl", "--background")
+    tones = {"text": "Count.", "duration": 11, "oddball": {"interval": 1}}
+    records = []
+    for record in protocols.run({"name": "auditory-oddball", "step": [tones, *brief(2, 10)["step"]]}):
+        records.append(record)
+        if (record["type"], record.get("step")) == ("step", 3):
+            sessions.stop()
+    assert of_type(records, "measuring")[-1]["reason"] == "the session has ended"
+    assert records[-1]["outcome"] == "completed"
+    heard = b"".join(beep(PITCHES[record["tone"]]) for record in of_type(records, "beep"))
+    assert (neuro.cwd / "heard").read_bytes() == heard
+    averages = neuro("epochs", "run.jsonl", "--label", "standard", "--label", "oddball", "--average").of(
+        "erp"
+    )
+    assert {erp["label"]: erp["count"] for erp in averages} == {"standard": 8, "oddball": 2}
+
+
+def test_without_a_headset_it_runs_unmeasured_and_tells_cron_each_step(neuro):
+    text = '[[step]]\ntext = "$(touch x) <b>"\nduration = 0.3\nuntil = "alpha > 0"'
+    result = neuro("protocol", "run", "-", input=text, env={"DBUS_SESSION_BUS_ADDRESS": "unix:path=none"})
+    assert [record["type"] for record in result.records] == [
+        *("protocol", "measuring", "step", "step_end", "protocol_run")
+    ]
+    assert (result.records[-1]["outcome"], result.records[-1]["sid"]) == ("completed", None)
+    assert "no session is running" in result.stderr
+    assert "$(touch x) <b>" in result.stderr
+
+
+def test_ctrl_c_stops_the_run_and_is_recorded(neuro):
+    running = neuro.spawn("protocol", "alpha-training", "--no-notify")
+    running.next("step")
+    running.process.send_signal(signal.SIGINT)
+    result = running.finish()
+    assert (result.status, result.records[-1]["reason"]) == (130, "interrupted")
+    assert [run["outcome"] for run in evidence.past_runs()] == ["stopped"]
+
+
+def test_a_terminal_shows_cautions_and_the_pacer_and_takes_keys(neuro):
+    status, drawn = on_terminal(neuro, "neuro protocol hrv-resonance", typed="\nq")
+    assert status == 0
+    assert drawn.index("light-headed") < drawn.index("you pressed q")
+    (neuro.cwd / "p.toml").write_text(
+        '[[step]]\ntext = "[red]a\\u001b[2J"\nduration = 0.3\nbreath = { rate = 6 }'
+    )
+    drawn = on_terminal(neuro, "neuro protocol p.toml")[1]
+    assert all(part in drawn for part in ("Step 1 of 1", "Breathe in", "[red]a\\x1b[2J", "Completed"))
+
+
+def test_another_thread_or_closing_the_iterator_stops_a_run():
+    controls, records = protocols.controls(), []
+    thread = threading.Thread(target=lambda: records.extend(protocols.run(brief(600), steered_by=controls)))
+    thread.start()
+    wait_for(lambda: of_type(records, "step"))
+    controls.stop("enough")
+    thread.join()
+    assert records[-1]["reason"] == "enough"
+    run = protocols.run(brief(600))
+    next(record for record in run if record["type"] == "step")
+    run.close()
+    assert [past["outcome"] for past in evidence.past_runs()] == ["stopped", "stopped"]
+
+
+def test_the_control_is_a_quiet_rest_of_the_same_length(monkeypatch):
+    monkeypatch.setattr(evidence, "draw_arm", lambda name, subject: "control")
+    records = list(protocols.run(brief(0.05, 0.1), control=True))
+    assert [(step["duration"], "rest" in step["text"]) for step in of_type(records, "step")] == [(0.15, True)]
+    assert [(run["arm"], run["randomised"]) for run in evidence.past_runs()] == [("control", True)]
+
+
+def test_a_stored_breathing_rate_is_its_subjects_alone():
+    resonance.store_rate("s1", 5.0)
+    paced = brief(0.05, breath={"rate": 6, "personal": True})
+    rates = [of_type(protocols.run(paced, subject=who), "step")[0]["breath"]["rate"] for who in ("s1", "s2")]
+    assert rates == [5, 6]
+
+
+def test_pulses_pass_the_gate_and_a_refusal_ends_the_run(neuro):
+    neuro.home.mkdir(exist_ok=True)
+    (neuro.home / "config.toml").write_text(
+        f'[stim]\nallow_hardware = true\n[stim.targets.box]\nbackend = "serial_ttl"\n'
+        f'port = "{neuro.cwd}/port"\nunattended = true\n'
+    )
+    assert [pulse["ok"] for pulse in of_type(protocols.run(brief(0.05, stim={})), "stim")] == [True]
+    records = []
+    with pytest.raises(RefusedError, match="step 1's pulse was refused"):
+        records.extend(protocols.run(brief(5, 5, stim={"target": "box"})))
+    assert [pulse["ok"] for pulse in of_type(records, "stim")] == [False]
+    assert records[-1]["outcome"] == "failed"
+
+
+def test_a_dry_run_prints_the_timeline_and_keeps_nothing(neuro):
+    result = neuro("protocol", "run", "eyes-open-closed", "--dry-run", "-p", "rounds=1", "-p", "seconds=20")
+    assert [step["at"] for step in result.of("step")] == [0, 10, 30, 50]
+    assert evidence.past_runs() == []
+    assert "-p rounds=3" in neuro("protocol", "show", "eyes-open-closed", "--text").stdout
