@@ -62,7 +62,7 @@ class Run:
 
     def _stamped(self, record: Record) -> Record:
         """`t` is on the data clock, or the wall clock without one. `sent` shows how late it really is."""
-        t = self._world.data_time(record["at"])
+        t = self._world.end_time(record["at"])
         stamp: dict[str, Any] = {"t": self._started + record["at"] if t is None else t, "sent": time.time()}
         if self._world.header and t is not None:
             stamp |= {"session": self._world.session, "sid": self._world.header.get("sid")}

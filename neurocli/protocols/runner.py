@@ -21,6 +21,7 @@ from neurocli.stages.when import Rule, When
 
 BEFORE_SECONDS = 60.0
 _TRIAL_SECONDS = 10.0
+_LEAST_LEAD = 0.05
 _STALE_CUE_SECONDS = 0.5
 _STOPS = ("clench", "stop")
 
@@ -85,8 +86,11 @@ class Runner:
 
     @property
     def found_rate(self) -> float | None:
-        """The breathing rate that scored highest, once two have been compared."""
-        return max(self.trials, key=self.trials.__getitem__) if len(self.trials) > 1 else None
+        """The breathing rate that scored highest, if it stands out from the worst."""
+        worst, best = min(self.trials.values(), default=0), max(self.trials.values(), default=0)
+        if best - worst <= _LEAST_LEAD * abs(worst):
+            return None
+        return max(self.trials, key=self.trials.__getitem__)
 
     def findings(self, end: float) -> Record:
         target = self._series.get(self._protocol.target or "")

@@ -123,8 +123,8 @@ def run_summary(run: Record) -> RenderableType:
         rows.append(("rewarded", f"{run['rewarded']:.0%} of clean time"))
     if "best_rate" in run:
         tried = ", ".join(f"{trial['rate']:g}: {number(trial['score'])}" for trial in run["trials"])
-        best = f"{run['best_rate']:g} a minute ({tried})" if run["best_rate"] else "not found: no clean pulse"
-        rows.append(("best rate", best))
+        best = f"{run['best_rate']:g} a minute" if run["best_rate"] else "none stood out"
+        rows.append(("best rate", f"{best} ({tried})" if tried else "not found: no clean pulse"))
     if run["during"] is not None:
         rows.append(("over runs", f"neuro protocol evidence {run['name']}"))
     return Group(title, fact_table(rows))

@@ -2,12 +2,12 @@ import re
 from collections import Counter
 
 import pytest
+from fast_world import play
+from harness import of_type
 
 from neurocli.api import protocols
 from neurocli.protocols import library
 from neurocli.protocols.files import read_file
-from fast_world import play
-from harness import of_type
 
 ENTRIES = [entry for path in sorted(library.CATALOGUE.glob("*.toml")) for entry in read_file(path, None)[0]]
 CALLS_FOR = {

@@ -4,11 +4,11 @@ import random
 from itertools import pairwise
 
 import pytest
+from fast_world import gesture, metrics, play
+from harness import of_type
 
 from neurocli.protocols.cues import pacer
 from neurocli.protocols.model import Breath
-from fast_world import gesture, metrics, play
-from harness import of_type
 
 
 def step(duration=10, **more):
@@ -83,7 +83,8 @@ def test_the_finder_goes_on_at_the_rate_that_swayed_the_heart_most(peak_at, rate
 
 def test_resonance_breathing_uses_a_known_rate_and_the_finder_invents_none():
     assert of_type(play("hrv-resonance", best_rate=4.5)[1], "step")[2]["breath"]["rate"] == 4.5
-    assert play("resonance-finder", metrics(500, sdnn=lambda t: None))[0].found_rate is None
+    for sdnn in (lambda t: None, lambda t: 40 + t / 1000):
+        assert play("resonance-finder", metrics(500, sdnn=sdnn))[0].found_rate is None
 
 
 def test_rare_tones_have_their_share_and_never_come_together():

@@ -5,13 +5,13 @@ import signal
 import threading
 
 import pytest
+from harness import of_type, wait_for
+from terminals import on_terminal
 
 from neurocli.api import evidence, protocols, sessions, streams
 from neurocli.api.protocol_sounds import PITCHES, beep
 from neurocli.errors import RefusedError
 from neurocli.protocols import resonance
-from harness import of_type, wait_for
-from terminals import on_terminal
 
 PRACTICE = """
 name = "trial"
