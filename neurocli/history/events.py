@@ -8,7 +8,7 @@ import orjson
 
 from neurocli.history.entry import Entry
 from neurocli.history.store import Store
-from neurocli.records.types import Record, is_number, make_label
+from neurocli.records.types import Record, is_marker, is_number, make_label
 
 _NAMED_BY = {"gesture": "gesture", "stim": "target", "gap": "stream"}
 _DETAILS = {
@@ -26,7 +26,7 @@ def folded(text: str) -> str:
 
 def add_event(db: Store, session: int, record: Record) -> None:
     kind, t = record["type"], record.get("t")
-    if kind not in KEPT_TYPES or not is_number(t):
+    if kind not in KEPT_TYPES or not is_number(t) or is_marker(record):
         return
     if kind == "label":
         text, lasting, context = str(record.get("text", "")), record.get("duration"), record.get("context")

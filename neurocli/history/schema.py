@@ -136,6 +136,18 @@ _FIRST = (
         settled INTEGER NOT NULL DEFAULT 0
     )""",
     "CREATE TABLE protocol_offers (subject TEXT, name TEXT NOT NULL, time REAL NOT NULL)",
+    # The companion's. `asked` and `t` are on the data clock; the rest is JSON, and `after` is null until known.
+    """CREATE TABLE replies (
+        id INTEGER PRIMARY KEY,
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        time REAL NOT NULL,
+        asked REAL NOT NULL,
+        t REAL NOT NULL,
+        assigned BLOB NOT NULL,
+        measured BLOB NOT NULL,
+        before BLOB,
+        after BLOB
+    )""",
     # How much of each event log has been read into the tables above.
     """CREATE TABLE journals (
         file TEXT PRIMARY KEY,

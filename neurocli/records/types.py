@@ -13,6 +13,7 @@ EVENT_TYPES = ("label", "gap", "state", "stim")
 DERIVED_TYPES = ("metrics", "quality", "gesture", "trigger", "sleep_epoch", "step", "face", "command")
 FILE_FAILED = "file_failed"
 """What `batch` writes in place of a file's records."""
+REPLY_MARKER, TOOL_MARKER = "agent:reply", "agent:tool"
 MIN_EEG_RATE = 16
 """Slower EEG is not measured."""
 
@@ -96,6 +97,11 @@ def make_label(t: float, text: str, by: str, duration: float | None = None, cont
     if context is not None:
         label["context"] = context
     return label
+
+
+def is_marker(record: Record) -> bool:
+    """A label that times the companion's reply or tool call, and says nothing of the person."""
+    return record.get("by") == "agent" and record.get("text") in (REPLY_MARKER, TOOL_MARKER)
 
 
 def make_gap(t: float, stream: str, duration: float, reason: str) -> Gap:

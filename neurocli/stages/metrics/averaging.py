@@ -8,7 +8,7 @@ from typing import Any
 
 from neurocli.errors import NeuroError
 from neurocli.records.codec import decode, encode
-from neurocli.records.types import Record, is_number, main_stream, stamp_of
+from neurocli.records.types import Record, is_marker, is_number, main_stream, stamp_of
 
 _NOT_METRICS = frozenset(("t", "n", "rx", "seq", "window"))
 _ROUNDING = 1e-5
@@ -128,7 +128,7 @@ def summarised_by_label(records: Iterable[Record]) -> Iterator[Record]:
             for record in records:
                 if record["type"] == "metrics" and is_number(record.get("t")):
                     spool.write(encode(record))
-                elif record["type"] == "label" and is_number(record.get("t")):
+                elif record["type"] == "label" and is_number(record.get("t")) and not is_marker(record):
                     labels.append(record)
                 elif record["type"] == "header" and not spool.tell():
                     main = main_stream(record["streams"])

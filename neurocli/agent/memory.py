@@ -1,0 +1,83 @@
+"""What the companion remembers of a person: one Markdown file, which they can read and edit."""
+
+import codecs
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from neurocli import config
+from neurocli.errors import NeuroError, file_error
+from neurocli.records.codec import decode_text
+from neurocli.records.files import replace_file
+
+MAX_CHARACTERS = 20_000
+_MAX_BYTES = 2**20  # a file that was edited by hand may be past the limit, and must still be readable
+
+
+def path(subject: str | None) -> Path:
+    folder = config.subject_folder("memory", subject) if config.subject(subject) else config.home()
+    return folder / "memory.md"
+
+
+def read(subject: str | None) -> str:
+    """Empty if nothing has been remembered."""
+    place = path(subject)
+    try:
+        with open(os.open(place, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            raw = file.read(_MAX_BYTES + 1) or b""
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except OSError as error:
+        raise file_error(place, error) from error
+    if len(raw) > _MAX_BYTES:
+        raise NeuroError("memory-full", f"{place} is over 1 MB", "Shorten it with: neuro memory edit")
+    is_wide = raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    text = raw.decode("utf-16", "replace") if is_wide else decode_text(raw)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def append(subject: str | None, text: str) -> None:
+    """Adds a line, unless it is there already."""
+    if not (text := text.strip()):
+        raise NeuroError("bad-memory", "there is nothing to remember", "Give some text.")
+    with _locked():
+        kept = read(subject).strip()
+        if f"\n{text}\n" not in f"\n{kept}\n":
+            _save(subject, f"{kept}\n{text}")
+
+
+def write(subject: str | None, text: str) -> None:
+    """Replaces all of it."""
+    with _locked():
+        _save(subject, text)
+
+
+def ensure_folder(subject: str | None) -> None:
+    config.folder()
+    if name := config.subject(subject):
+        config.folder("memory")
+        config.folder(f"memory/{name}")
+
+
+def _save(subject: str | None, text: str) -> None:
+    if len(text := text.strip()) > MAX_CHARACTERS:
+        raise NeuroError(
+            "memory-full",
+            f"the memory would have {len(text):,} characters, and holds {MAX_CHARACTERS:,}",
+            "Nothing was changed. Shorten it first: neuro memory edit",
+        )
+    ensure_folder(subject)
+    replace_file(path(subject), f"{text}\n".encode(errors="replace") if text else b"")
+
+
+@contextmanager
+def _locked() -> Iterator[None]:
+    """Two conversations may remember something at once. The file is replaced, so its folder is locked."""
+    fd = os.open(config.folder(), os.O_RDONLY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)

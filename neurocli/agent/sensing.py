@@ -1,0 +1,58 @@
+"""What the companion may know of the live signal."""
+
+from dataclasses import dataclass
+
+from neurocli import config
+from neurocli.agent.scope import Scope
+from neurocli.api.ambient import ambient_line
+from neurocli.api.sessions import ask
+from neurocli.daemon.wire import absent_status
+from neurocli.errors import NeuroError, NoSessionError, UsageError
+from neurocli.records.types import Record
+
+HIGH_STRESS = 0.7
+_PATIENCE_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Sense:
+    status: Record
+    """That of no session, if the session may not be used."""
+    note: str = ""
+    """Why it may not."""
+
+    @property
+    def line(self) -> str:
+        return ambient_line(self.status)
+
+    @property
+    def is_streaming(self) -> bool:
+        return bool(self.status["state"] == "streaming")
+
+    @property
+    def is_good(self) -> bool:
+        return self.is_streaming and (self.status.get("ambient") or {}).get("signal") == "good"
+
+    @property
+    def is_stressed(self) -> bool:
+        """By the mean of ten seconds of good signal, never by one sample."""
+        return self.is_good and self.status["ambient"]["values"].get("stress", 0) >= HIGH_STRESS
+
+
+def sense(scope: Scope) -> Sense:
+    name = config.session_name(scope.session)
+    nothing = absent_status(name)
+    if not scope.senses:
+        return Sense(nothing)
+    try:
+        status = ask("status", name, timeout=_PATIENCE_SECONDS)
+    except NoSessionError:
+        return Sense(nothing)
+    except UsageError:
+        raise
+    except NeuroError as error:
+        return Sense(nothing, f"the signal is left out: {error.message}")
+    if status["state"] != "none" and (owner := status.get("subject")) != config.subject(scope.subject):
+        how = f"; to talk as {owner}, add --subject {owner}" if owner else ""
+        return Sense(nothing, f"session {name!r} is someone else's, so it is not used{how}")
+    return Sense(status)

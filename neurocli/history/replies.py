@@ -1,0 +1,84 @@
+"""The companion's replies: each one's style, and the signal in the two seconds after it. Never its text."""
+
+import math
+import struct
+import time
+from statistics import fmean
+from typing import Any
+
+import orjson
+
+from neurocli.history.entry import Entry, entries
+from neurocli.history.store import Store, transaction
+from neurocli.records.types import Record
+
+OUTCOMES = ("engagement", "stress")
+_EPOCH_SECONDS, _EPOCHS_PER_MINUTE = 2.0, 30  # the layout of `minutes.py`, which needs NumPy
+_EPOCHS_BEFORE = 5
+_SAVED_SECONDS = 4.0  # once a session is kept this far past a reply, its epoch is whole
+_GIVE_UP_SECONDS = 600.0
+
+
+def add_reply(db: Store, sid: str, asked: float, t: float, assigned: Record, measured: Record) -> None:
+    """`asked` is when the turn began and `t` when the reply ended, on the session's data clock."""
+    db.execute(
+        "INSERT INTO replies (session, time, asked, t, assigned, measured)"
+        " SELECT id, ?, ?, ?, ?, ? FROM sessions WHERE sid = ?",
+        (time.time(), asked, t, orjson.dumps(assigned), orjson.dumps(measured), sid),
+    )
+
+
+def settle(db: Store) -> None:
+    """Copies the signal to each reply whose two seconds have been kept by now."""
+    with transaction(db):
+        for row in db.execute("SELECT * FROM replies WHERE after IS NULL").fetchall():
+            (entry,) = entries(db, "id = ?", row["session"])
+            if entry.last >= row["t"] + _SAVED_SECONDS or time.time() - row["time"] > _GIVE_UP_SECONDS:
+                before, after = _before(db, entry, row["asked"]), _epoch(db, entry, _index(row["t"] + 1))
+                db.execute(
+                    "UPDATE replies SET before = ?, after = ? WHERE id = ?",
+                    (orjson.dumps(before), orjson.dumps(after), row["id"]),
+                )
+
+
+def replies_to(db: Store, subject: str | None, kind: str = "live") -> list[dict[str, Any]]:
+    """The settled ones, oldest first. `change` has each outcome that was clean both before and after."""
+    rows = db.execute(
+        "SELECT assigned, measured, before, after FROM replies JOIN sessions ON sessions.id = session"
+        " WHERE subject IS ? AND kind = ? AND after IS NOT NULL ORDER BY replies.id",
+        (subject, kind),
+    )
+    return [_reply(*map(orjson.loads, row)) for row in rows]
+
+
+def forget(db: Store, subject: str | None) -> int:
+    own = "SELECT id FROM sessions WHERE subject IS ?"
+    return db.execute(f"DELETE FROM replies WHERE session IN ({own})", (subject,)).rowcount
+
+
+def _reply(assigned: Record, measured: Record, before: Record, after: Record) -> dict[str, Any]:
+    change = {key: after[key] - before[key] for key in after if key in before}
+    return {"assigned": assigned, "measured": measured, "change": change}
+
+
+def _index(t: float) -> int:
+    return math.floor(t / _EPOCH_SECONDS)
+
+
+def _before(db: Store, entry: Entry, asked: float) -> dict[str, float]:
+    """From before the style was drawn, since a streamed reply is being read long before it ends."""
+    end = _index(asked - _EPOCH_SECONDS / 2)
+    epochs = [_epoch(db, entry, index) for index in range(end - _EPOCHS_BEFORE, end)]
+    clean = {key: [epoch[key] for epoch in epochs if key in epoch] for key in OUTCOMES}
+    return {key: fmean(values) for key, values in clean.items() if values}
+
+
+def _epoch(db: Store, entry: Entry, index: int) -> dict[str, float]:
+    minute, place = divmod(index, _EPOCHS_PER_MINUTE)
+    query = "SELECT metrics FROM epochs WHERE session = ? AND minute = ?"
+    if not (row := db.execute(query, (entry.id, minute)).fetchone()):
+        return {}
+    width = len(row[0]) // 4 // _EPOCHS_PER_MINUTE
+    values = dict(zip(entry.keys, struct.unpack_from(f"<{width}f", row[0], 4 * width * place), strict=False))
+    is_usable = values["clean"] > 0 and values["good"] != 0
+    return {key: values[key] for key in OUTCOMES if is_usable and math.isfinite(values.get(key, math.nan))}
