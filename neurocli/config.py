@@ -6,10 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from neurocli.errors import NeuroError, UsageError, file_error
+from neurocli.errors import NeuroError, RefusedError, UsageError, file_error
 
 DEFAULT_SESSION = "default"
 NOBODY = "_default"
+BY_AGENT = "NEURO_BY_AGENT"
+"""Set in the environment of a command that the companion runs."""
 _MAX_SOCKET_PATH = 100  # sockaddr_un holds 104 bytes on macOS and 108 on Linux
 
 
@@ -145,6 +147,16 @@ def subject_folder(area: str, chosen: str | None) -> Path:
 
 def default_source() -> str | None:
     return os.environ.get("NEURO_SOURCE") or setting("source") or None
+
+
+def refuse_for_agent(act: str) -> None:
+    """This stops accidents only: a command can unset the variable."""
+    if os.environ.get(BY_AGENT):
+        raise RefusedError(
+            "not-for-agents",
+            f"a command run by the companion cannot {act}",
+            "The user must run it themselves.",
+        )
 
 
 def checked_name(name: str, noun: str) -> str:

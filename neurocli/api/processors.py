@@ -19,6 +19,7 @@ MAX_PIPELINE_LENGTH = 30_000
 
 def attach(name: str, pipeline: str, session: str | None = None) -> Record:
     """Keeps a shell pipeline running on a session, as if typed here. Raises if it fails at once."""
+    config.refuse_for_agent("attach a pipeline")
     config.checked_name(name, "pipeline's name")
     if not pipeline.strip() or len(pipeline) > MAX_PIPELINE_LENGTH:
         raise UsageError(

@@ -70,6 +70,7 @@ def arm(
         "allow_replay": allow_replay,
     }
     try:
+        config.refuse_for_agent("arm a target")
         _check_may_arm(target)
         left = rules.arm_budget(target, seconds, budget or {})
         with connect_to(session) if target.is_hardware else client.connect_or_spawn() as connection:

@@ -30,7 +30,7 @@ def spawn_lock() -> Iterator[None]:
 def spawn_daemon() -> None:
     """Returns once the daemon listens: it then closes its output, having said nothing."""
     # The daemon serves every later command too, so this one's choices must not stick to it.
-    personal = ("NEURO_SESSION", "NEURO_SOURCE", "NEURO_SUBJECT")
+    personal = ("NEURO_SESSION", "NEURO_SOURCE", "NEURO_SUBJECT", config.BY_AGENT)
     environment = {key: value for key, value in os.environ.items() if key not in personal}
     said = subprocess.run(
         module_command("neurocli.daemon"),

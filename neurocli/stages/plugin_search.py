@@ -31,6 +31,7 @@ class Found:
     def load(self) -> "type[Plugin]":
         from neurocli.stages.plugins import plugin_class
 
+        config.refuse_for_agent("load a plugin")
         if self.conflict:
             raise self._failure(self.conflict)
         try:

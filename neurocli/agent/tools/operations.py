@@ -8,6 +8,7 @@ from neurocli.agent.tools.use import Use
 from neurocli.errors import RefusedError, UsageError, suggest
 from neurocli.records.types import Record
 
+_SHORTEST_ID = 4
 _SCORES = ("focus", "stress", "relaxation", "drowsiness")
 _USUAL = (*_SCORES, "cognitive_load", "mood", "delta", "theta", "alpha", "beta", "gamma", "hr", "rmssd")
 
@@ -35,10 +36,15 @@ def label(use: Use, text: str, context: str = "") -> str:
 
 
 def sessions(use: Use, period: str | None = None) -> str:
+    from neurocli.api.history import history
     from neurocli.api.past_sessions import list_sessions
+    from neurocli.history.references import sessions_of
 
+    with history() as db:  # with no subject set, the list itself has everyone's
+        own = {entry.sid for entry in sessions_of(db, config.subject(use.scope.subject))}
+    found = [one for one in list_sessions(period, use.scope.subject) if one["sid"] in own]
     fields = ("id", "start", "duration", "kind", "task", "labels", "poor_share")
-    return listing([line(one, fields) for one in list_sessions(period, use.scope.subject)], "No sessions.")
+    return listing([line(one, fields) for one in found], "No sessions.")
 
 
 def session(use: Use, stretch: str = "last", metrics: str = "") -> str:
@@ -101,7 +107,9 @@ def doctor(use: Use) -> str:
     from neurocli.api.doctor import checks
 
     found = list(checks(use.scope.session))
-    problems = [line(check) for check in found if check["status"] != "ok"]
+    problems = [
+        line(check, ("name", "result", "detail", "fix")) for check in found if check["result"] != "ok"
+    ]
     return f"{len(found) - len(problems)} checks passed.\n{listing(problems, 'Nothing is wrong.')}"
 
 
@@ -112,14 +120,16 @@ def _names(metrics: str) -> list[str]:
 def _admitted(use: Use, reference: str) -> str:
     """A file is held to the rules for reading one, and a session's id must be the subject's own."""
     from neurocli.agent.tools.paths import admit_for_reading
-    from neurocli.api.history import file_named
-    from neurocli.api.past_sessions import list_sessions
+    from neurocli.api.history import file_named, history
     from neurocli.history.entry import entries
-    from neurocli.api.history import history
 
     outer = reference.partition("#")[0]
     if path := file_named(reference) or file_named(outer):
         admit_for_reading(use, str(path))
+    elif len(outer) >= _SHORTEST_ID:
+        with history() as db:
+            for entry in entries(db, "substr(sid, 1, ?) = ?", len(outer), outer):
+                _check_whose(use, entry.subject)
     return reference
 
 
