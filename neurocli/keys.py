@@ -17,7 +17,11 @@ from neurocli.errors import NeuroError, UsageError, file_error
 
 Key = dict[str, str]
 _API_KEY = ("api_key",)
-SERVICES = {"emotiv": ("client_id", "client_secret"), "anthropic": _API_KEY, "openai": _API_KEY}
+MODEL_SERVICES = ("anthropic", "openai", "gemini", "mistral", "groq", "xai", "openrouter", "cerebras")
+SERVICES = {
+    "emotiv": ("client_id", "client_secret"),
+    **dict.fromkeys((*MODEL_SERVICES, "ollama", "server"), _API_KEY),
+}
 """The parts of each known service's key. Any other service has just an `api_key`."""
 LONGEST = 4096
 
@@ -31,7 +35,7 @@ def checked_service(name: str) -> str:
         raise UsageError(
             "bad-name",
             "that is not the name of a service",
-            "Give a short name such as emotiv. The secret itself is asked for afterwards.",
+            "Give a short name such as anthropic or emotiv. The secret itself is asked for afterwards.",
         )
     return name.lower()
 
@@ -41,6 +45,8 @@ def parts(service: str) -> tuple[str, ...]:
 
 
 def variables(service: str) -> list[str]:
+    if service == "gemini" and os.environ.get("GOOGLE_API_KEY", "").strip():
+        return ["GOOGLE_API_KEY"]  # it outranks GEMINI_API_KEY in Google's own tools
     return [f"{service}_{part}".upper().replace("-", "_") for part in parts(service)]
 
 

@@ -1,6 +1,11 @@
+import os
+import socket
+
 import pytest
 from harness import SHARED_DATA, Neuro, skip_or_fail
 from hypothesis import HealthCheck, settings
+
+from neurocli.keys import MODEL_SERVICES
 
 settings.register_profile(
     "seeded",
@@ -13,8 +18,27 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def closed_port():
+    """Bound but not listening, so that nothing else can answer there."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+@pytest.fixture
+def no_models(monkeypatch, closed_port):
+    """No test may reach a real provider, or the developer's own Ollama."""
+    for name in list(os.environ):
+        if name.endswith(("_API_KEY", "_BASE_URL")) or name.startswith("OLLAMA_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{closed_port}")
+    for service in MODEL_SERVICES:
+        monkeypatch.setenv(f"{service.upper()}_BASE_URL", f"http://127.0.0.1:{closed_port}")
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
+def home(tmp_path, monkeypatch, no_models):
     """Also for the Python API in this process, so that no test can reach the developer's own sessions."""
     for name in ("NEURO_SESSION", "NEURO_SOURCE", "NEURO_SUBJECT", "NEURO_DEBUG"):
         monkeypatch.delenv(name, raising=False)

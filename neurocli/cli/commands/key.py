@@ -13,8 +13,8 @@ from neurocli.cli.output import Output
 from neurocli.errors import NeuroError, UsageError
 from neurocli.records.notices import tell
 
-app = opt.new_app("Keep the credentials of Emotiv and other services, private to you.")
-Service = Annotated[str, typer.Argument(metavar="NAME", help="The service, such as emotiv.")]
+app = opt.new_app("Keep the keys of model providers and Emotiv, private to you.")
+Service = Annotated[str, typer.Argument(metavar="NAME", help=f"One of: {', '.join(keys.SERVICES)}.")]
 
 
 # The parser's own complaint would repeat a secret that was given as an argument.
@@ -22,9 +22,11 @@ Service = Annotated[str, typer.Argument(metavar="NAME", help="The service, such 
 def add(context: typer.Context, name: Service, json: opt.Json = False, text: opt.Text = False) -> None:
     """Store a key. It is asked for without echo, or read from stdin, one part on each line.
 
-    Emotiv's has two parts: the client ID, then the client secret.
+    A variable such as ANTHROPIC_API_KEY outranks a stored key. The key named server goes with
+    --model openai/NAME --base-url URL. Emotiv's has two parts: the client ID, then the client secret.
 
     Examples:
+      neuro key add anthropic
       neuro key add emotiv
       pass show emotiv | neuro key add emotiv
     """
@@ -71,7 +73,7 @@ def list_keys(json: opt.Json = False, text: opt.Text = False) -> None:
     output, found = Output(json, text), api.listed()
     output.emit_all(found)
     if not found:
-        tell("neuro: there are no keys; add one with: neuro key add emotiv")
+        tell("neuro: there are no keys; add one with: neuro key add anthropic (or emotiv, openai, …)")
 
 
 @app.command()

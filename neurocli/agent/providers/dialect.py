@@ -1,0 +1,189 @@
+"""What all dialects share: settings, retries, and the making of a reply."""
+
+import contextlib
+import json
+import os
+import random
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from neurocli import config
+from neurocli.agent.messages import Message, Reply, Request, ToolCall
+from neurocli.agent.providers import failures, history, wire
+from neurocli.agent.providers.endpoint import Endpoint
+from neurocli.errors import NeuroError
+from neurocli.records.notices import tell, warn
+
+Json = dict[str, Any]
+RETRIES = 2
+LONGEST_WAIT = 120.0
+LONGEST_TEXT = 500_000
+_FIRST_WAIT = 0.5
+_LOOK_UP_SECONDS = 5.0
+_MISSHAPEN = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
+
+
+@dataclass
+class Draft:
+    """A reply as it arrives."""
+
+    text: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    native: Json = field(default_factory=dict)
+    is_whole: bool = False
+    was_cut_short: bool = False
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+    def add_call(self, call_id: object, name: object, arguments: object) -> None:
+        if isinstance(arguments, str):
+            with contextlib.suppress(ValueError, RecursionError):
+                arguments = json.loads(arguments.strip() or "{}", parse_constant=int)  # NaN is not JSON
+        arguments = {} if arguments is None else arguments
+        call_id = call_id or f"call_{os.urandom(6).hex()}"
+        given = arguments if isinstance(arguments, dict) else None
+        self.calls.append(ToolCall(str(call_id), str(name or "unnamed"), given))
+
+    def reply(self, model: str) -> Reply:
+        native = {"model": model, **self.native} if self.native else None
+        message = Message("assistant", self.text, tuple(self.calls), native=native)
+        counts = [n if isinstance(n, int) else None for n in (self.input_tokens, self.output_tokens)]
+        return Reply(message, self.was_cut_short, *counts)
+
+
+class Dialect(ABC):
+    """A `Model`. A subclass knows how its requests and events are spelt."""
+
+    id_pattern = r"[A-Za-z0-9_-]{1,40}"
+
+    def __init__(self, endpoint: Endpoint, name: str) -> None:
+        self.endpoint, self.name = endpoint, name
+        self.id = f"{endpoint.provider.name}/{name}"
+        self.base_url = endpoint.url if endpoint.is_chosen else None
+        self._refused_tools = False
+
+    @property
+    def recipient(self) -> str | None:
+        return self.endpoint.recipient
+
+    @property
+    def window(self) -> int:
+        return chosen_window() or self.endpoint.provider.window
+
+    @property
+    def takes_tools(self) -> bool:
+        return not self._refused_tools
+
+    def names(self) -> list[str]:
+        """The server's models that can chat."""
+        with self._explaining():
+            return [str(name) for name in self._names()]
+
+    def stream(self, request: Request, cancel: threading.Event) -> Iterator[str | Reply]:
+        if (
+            not self.endpoint.key
+            and self.endpoint.url == self.endpoint.provider.url
+            and self.endpoint.recipient
+        ):
+            raise NeuroError("no-key", f"there is no key for {self.endpoint.title}", self.endpoint.key_hint)
+        with contextlib.suppress(wire.CancelledError):
+            for tries in range(RETRIES + 1):
+                draft = Draft()
+                try:
+                    with self._explaining():
+                        yield from self._adapting(request, draft, cancel)
+                    break
+                except failures.PassingError as error:
+                    if draft.text or tries == RETRIES:
+                        raise
+                    _pause(error, tries, cancel)
+            yield draft.reply(self.id)
+
+    @abstractmethod
+    def _names(self) -> list[str]: ...
+
+    @abstractmethod
+    def _path(self) -> str: ...
+
+    @abstractmethod
+    def _body(self, request: Request) -> Json: ...
+
+    @abstractmethod
+    def _read(self, events: Iterator[Json], draft: Draft) -> Iterator[str]:
+        """Yields the pieces of text, and puts all else in the draft."""
+
+    def _headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self.endpoint.key}"} if self.endpoint.key else {}
+
+    def _adapt(self, refusal: failures.Refusal, request: Request) -> bool:
+        """Stops sending what the server objects to, if that is possible. True if something changed."""
+        if not (request.tools and self.takes_tools and refusal.is_about_tools):
+            return False
+        warn(f"{self.id} takes no tools, so it answers without them")
+        self._refused_tools = True
+        return True
+
+    def _adapting(self, request: Request, draft: Draft, cancel: threading.Event) -> Iterator[str]:
+        while True:
+            try:
+                yield from self._attempt(request, draft, cancel)
+                return
+            except failures.Refusal as refusal:
+                if refusal.status == 200 or not self._adapt(refusal, request):
+                    raise
+
+    def _attempt(self, request: Request, draft: Draft, cancel: threading.Event) -> Iterator[str]:
+        if not (request.tools and self.takes_tools):
+            request = replace(request, tools=[], messages=history.without_tools(request.messages))
+        request = replace(request, messages=history.portable(request.messages, self.id, self.id_pattern))
+        patience = _positive("ask.timeout", (int, float), 0.1) or (120 if self.recipient else 600)
+        url = self.endpoint.url + self._path()
+        exchange = wire.Exchange(self.endpoint, url, self._headers(), self._body(request), patience)
+        with contextlib.closing(exchange.chunks(cancel)) as chunks:
+            for piece in filter(None, self._read(wire.events(chunks, self.endpoint), draft)):
+                draft.text += piece
+                if len(draft.text) > LONGEST_TEXT:
+                    raise failures.too_large(self.endpoint)
+                yield piece
+                if cancel.is_set():
+                    raise wire.CancelledError
+        if not draft.is_whole:
+            raise failures.cut(self.endpoint)
+
+    def _look_up(self, url: str, body: Json | None = None, patience: float = _LOOK_UP_SECONDS) -> Any:
+        exchange = wire.Exchange(self.endpoint, url, self._headers(), body, patience)
+        return json.loads(b"".join(exchange.chunks(threading.Event())))
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Generator[None, None, None]:
+        try:
+            yield
+        except failures.Refusal as refusal:
+            raise failures.explain(refusal, self.endpoint, self.name) from None
+        except _MISSHAPEN:
+            raise failures.garbled(self.endpoint) from None
+
+
+def chosen_window() -> int | None:
+    return int(_positive("ask.window", int, 1024) or 0) or None
+
+
+def _positive(name: str, kind: type | tuple[type, ...], least: float) -> float | None:
+    value: float | None = config.setting(name, kind)
+    if value is not None and not least <= value < 10**8:
+        raise NeuroError(
+            "bad-config", f"{name} in {config.settings_path()} cannot be {value}", f"Use {least} or more."
+        )
+    return value
+
+
+def _pause(error: failures.PassingError, tries: int, cancel: threading.Event) -> None:
+    wait = _FIRST_WAIT * 2**tries * random.uniform(0.75, 1) if error.wait is None else error.wait
+    if wait > LONGEST_WAIT:
+        raise NeuroError(error.code, error.message, f"It asks for a wait of {wait:.0f} s. Try again then.")
+    tell(f"neuro: {error.message}; trying again in {wait:.1f} s")
+    if cancel.wait(wait):
+        raise wire.CancelledError
