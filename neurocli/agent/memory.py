@@ -25,8 +25,8 @@ def read(subject: str | None) -> str:
     """Empty if nothing has been remembered."""
     place = path(subject)
     try:
-        with open(os.open(place, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            raw = file.read(_MAX_BYTES + 1) or b""
+        with place.open("rb") as file:
+            raw = file.read(_MAX_BYTES + 1)
     except (FileNotFoundError, NotADirectoryError):
         return ""
     except OSError as error:
@@ -54,7 +54,7 @@ def write(subject: str | None, text: str) -> None:
         _save(subject, text)
 
 
-def ensure_folder(subject: str | None) -> None:
+def _ensure_folder(subject: str | None) -> None:
     config.folder()
     if name := config.subject(subject):
         config.folder("memory")
@@ -68,7 +68,7 @@ def _save(subject: str | None, text: str) -> None:
             f"the memory would have {len(text):,} characters, and holds {MAX_CHARACTERS:,}",
             "Nothing was changed. Shorten it first: neuro memory edit",
         )
-    ensure_folder(subject)
+    _ensure_folder(subject)
     replace_file(path(subject), f"{text}\n".encode(errors="replace") if text else b"")
 
 

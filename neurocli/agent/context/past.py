@@ -14,6 +14,7 @@ from neurocli.agent.context.piped import summarise
 from neurocli.agent.context.wording import SCORES, figures, when
 from neurocli.api.history import history
 from neurocli.history.entry import MADE_UP, Entry, entries
+from neurocli.history.periods import parse_period
 from neurocli.history.search.ranking import best_labels
 from neurocli.history.search.words import cleaned, word_scores
 from neurocli.history.store import Store
@@ -22,6 +23,7 @@ from neurocli.records.durations import format_duration
 _MOST_LISTED = 8
 _MOST_SEARCHES = 4
 _SHORTEST_NIGHT_SECONDS = 3600.0
+_LEAST_SLEEP_EPOCHS = 40
 _RECENT_OFFER_SECONDS = 3600.0
 _SUMMARY_TOKENS = 600
 
@@ -119,15 +121,14 @@ class Past:
 
     def sleep(self) -> str:
         with history() as db:
-            nights = [entry for entry in self._own(db) if entry.duration >= _SHORTEST_NIGHT_SECONDS]
-        if not nights:
+            reference = _night(db, self._own(db))
+        if not reference:
             return "No night is recorded."
         from neurocli.api.sleep import sleep
 
-        is_recent = nights[0].began + nights[0].duration > time.time() - 86400
-        night = sleep(None if is_recent else nights[0].sid, subject=self.subject)[-1]
-        origin = f"The latest session of an hour or more is {_named(nights[0])}. Estimated stages:"
-        return f"{origin}\n{summarise([night], _SUMMARY_TOKENS)}"
+        name, origin = reference
+        nights = [record for record in sleep(name, subject=self.subject) if record["type"] == "sleep"]
+        return f"Estimated stages of {origin}\n{summarise(nights, _SUMMARY_TOKENS)}"
 
     def offer(self) -> str:
         with history() as db:
@@ -143,6 +144,20 @@ class Past:
 
 def _named(entry: Entry) -> str:
     return f"{entry.sid} ({entry.kind}, {when(entry.began)}, {format_duration(round(entry.duration))})"
+
+
+def _night(db: Store, own: list[Entry]) -> tuple[str, str] | None:
+    """A reference and its description: last night, else the latest long session, best one with sleep in it."""
+    begin, end = parse_period("last-night") or (0.0, 0.0)
+    real = [entry for entry in own if entry.kind not in MADE_UP]
+    overlaps = (min(end, entry.began + entry.duration) - max(begin, entry.began) for entry in real)
+    if sum(max(seconds, 0) for seconds in overlaps) >= _SHORTEST_NIGHT_SECONDS:
+        return "last-night", "last night"
+    long = [entry for entry in own if entry.duration >= _SHORTEST_NIGHT_SECONDS]
+    asleep = "SELECT count(*) FROM sleep_epochs WHERE session = ? AND stage IN ('N2', 'N3', 'REM')"
+    slept = (entry for entry in long if db.execute(asleep, (entry.id,)).fetchone()[0] >= _LEAST_SLEEP_EPOCHS)
+    chosen = next(slept, long[0] if long else None)
+    return (chosen.sid, f"session {_named(chosen)}") if chosen else None
 
 
 def _minutes(db: Store, entry: Entry, only: int | None = None) -> list[tuple[float, dict[str, float]]]:

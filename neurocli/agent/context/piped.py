@@ -214,21 +214,26 @@ def _listed(own: list[Record]) -> Teller:
 
 def _brief(value: Any, count: int, depth: int = 0) -> str:
     """No more than `count` of anything, and never a long run of numbers."""
-    if isinstance(value, dict | list) and depth > 3:
+    if not isinstance(value, dict | list):
+        return figure(value)[: 30 * count]
+    if depth > 3:
         return "…"
-    if isinstance(value, dict):
-        shown = [
-            f"{key} {when(item) if key in _TIMES and is_number(item) and 1e8 < item < 1e11 else _brief(item, count, depth + 1)}"
-            for key, item in value.items()
-            if item not in (None, [], {}) and key not in _PLUMBING and (key not in _BULK or _is_small(item))
-        ]
-        text = ", ".join(shown[: 2 * count] + ["…"] * (len(shown) > 2 * count))
-        return f"({text})" if depth else text
     if isinstance(value, list):
         if len(value) > 8 and is_number(value[0]):
             return f"[{len(value)} numbers]"
-        return f"[{'; '.join([_brief(item, count, depth + 1) for item in value[:count]] + ['…'] * (len(value) > count))}]"
-    return figure(value)[: 30 * count]
+        items = [_brief(item, count, depth + 1) for item in value[:count]]
+        return f"[{'; '.join(items)}{'; …' * (len(value) > count)}]"
+    shown = [
+        f"{key} {when(item) if _is_date(key, item) else _brief(item, count, depth + 1)}"
+        for key, item in value.items()
+        if item not in (None, [], {}) and key not in _PLUMBING and (key not in _BULK or _is_small(item))
+    ]
+    text = ", ".join(shown[: 2 * count]) + ", …" * (len(shown) > 2 * count)
+    return f"({text})" if depth else text
+
+
+def _is_date(key: str, value: Any) -> bool:
+    return key in _TIMES and is_number(value) and 1e8 < value < 1e11
 
 
 def _is_small(value: Any) -> bool:
