@@ -11,7 +11,7 @@ from neurocli import config
 from neurocli.errors import NeuroError
 from neurocli.history.entry import entries
 from neurocli.history.journal import catch_up
-from neurocli.history.recordings import unchanged
+from neurocli.history.recordings import reading_of, unchanged
 from neurocli.history.references import narrow, resolve
 from neurocli.history.store import Store, open_store, scratch_store, store_path, transaction
 from neurocli.history.stretch import Span, Stretch
@@ -91,6 +91,17 @@ def _imported_stretch(stack: ExitStack, name: str, path: Path, reading: dict[str
                 is_whole = entry.duration < row["duration"] + 1
                 return Stretch(name, db, [Span.whole(entry) if is_whole else span], path)
     return None
+
+
+def reading_for(path: Path, reading: dict[str, str]) -> dict[str, str]:
+    """The options that the file was imported with, if `reading` does not contradict them."""
+    from neurocli.api.catalogue import identified
+
+    with suppress(OSError, NeuroError):
+        if store_path().exists() and path.is_file():
+            with open_store() as db:
+                return reading_of(row) if (row := unchanged(db, identified(path), reading)) else reading
+    return reading
 
 
 def began_at(path: Path, first: float, last: float) -> float:

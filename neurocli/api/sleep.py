@@ -1,13 +1,17 @@
 """Sleep stages and a night's figures, from a file, a stream or the history."""
 
+import math
+import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from neurocli.api import files
-from neurocli.api.history import file_named, stretch_of
+from neurocli.api.history import file_named, reading_for, stretch_of
+from neurocli.dsp.sleep_features import EPOCH_SECONDS
 from neurocli.errors import NeuroError, UsageError
-from neurocli.history.sleep import holds_epoch, recordings_of, stored_epochs
+from neurocli.history.recordings import catalogued, is_overwritten, reading_of
+from neurocli.history.sleep import holds_epoch, stored_epochs
 from neurocli.history.stretch import Span, Stretch
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
@@ -83,17 +87,39 @@ def _main_night(records: list[Record]) -> list[Record]:
     return records[end - records[end]["epochs"] : end + 1]
 
 
+def _recordings_of(stretch: Stretch, span: Span) -> list[sqlite3.Row]:
+    return catalogued(stretch.db, "session = ?", span.session.id)[::-1]
+
+
+def _not_yet_in(earlier: Measurements, later: Measurements) -> Measurements:
+    """A recording and its spare copy hold the same time, which must not count twice towards the cover."""
+    times = [epoch.t for _, epoch in earlier.epochs.get("eeg", ())]
+    first, last = min(times, default=math.inf), max(times, default=-math.inf)
+    return later.within(lambda t: not first - EPOCH_SECONDS / 2 < t < last + EPOCH_SECONDS / 2)
+
+
 @dataclass
 class _Reader:
     reading: dict[str, str]
     choice: Choice
     progress: Progress | None
-    _files: dict[Path, Measurements] = field(default_factory=dict)
+    _files: dict[tuple[Path, str | None], Measurements] = field(default_factory=dict)
 
     def of_file(self, path: Path) -> Measurements:
-        if path not in self._files:
-            self._files[path] = measure(self._followed(files.read(path, **self.reading)), self.choice)
-        return self._files[path]
+        return self._measured(path, reading_for(path, self.reading))
+
+    def _of_catalogued(self, row: sqlite3.Row) -> Measurements:
+        if is_overwritten(row):
+            raise NeuroError("file-changed", f"{row['path']} has changed since it was catalogued")
+        found = self._measured(Path(row["path"]), reading_of(row) | self.reading)
+        if row["clock"] is None or not found.epochs:
+            return found
+        return found.shifted(row["clock"] - found.epochs["eeg"][0][1].t)
+
+    def _measured(self, path: Path, reading: dict[str, str]) -> Measurements:
+        if (key := (path, reading.get("member"))) not in self._files:
+            self._files[key] = measure(self._followed(files.read(path, **reading)), self.choice)
+        return self._files[key]
 
     def _followed(self, records: Iterable[Record]) -> Iterator[Record]:
         first = None
@@ -115,9 +141,12 @@ class _Reader:
 
     def _of_span(self, stretch: Stretch, span: Span) -> Measurements:
         stored, raw = from_stored(stored_epochs(stretch.db, span)), Measurements()
-        for path in [stretch.file] if stretch.file else recordings_of(stretch.db, span):
+        for recording in [stretch.file] if stretch.file else _recordings_of(stretch, span):
             try:
-                raw.extend(self.of_file(path).within(lambda t: holds_epoch(span, t)))
+                whole = (
+                    self.of_file(recording) if isinstance(recording, Path) else self._of_catalogued(recording)
+                )
+                raw.extend(_not_yet_in(raw, whole.within(lambda t: holds_epoch(span, t))))
             except UsageError:
                 raise
             except NeuroError as error:

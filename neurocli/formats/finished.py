@@ -37,12 +37,17 @@ def note_finished(files: list[Path], capture: Path, duration: float, options: Ma
 
 
 def describe(files: list[Path], capture: Path) -> dict[str, Any]:
-    opening = _opening(capture)
-    header = opening[0] if opening and opening[0]["type"] == "header" else {}
+    opening, header = _opening(capture), header_of(capture)
     clock = "t" if header.get("live") else "rx"
     times = (record[clock] for record in opening if is_number(record.get(clock)))
     noted = {name: str(header[name]) for name in ("sid", *ENTITIES) if header.get(name) is not None}
-    return {**identify(files), **noted, "began": next(times, files[0].stat().st_mtime)}
+    began = next(times, files[0].stat().st_mtime)
+    first = next((record.get("t") for record in opening if record["type"] == "eeg"), None)
+    return {**identify(files), **noted, "began": began, "clock": first if is_number(first) else None}
+
+
+def header_of(capture: Path) -> Record:
+    return next((record for record in _opening(capture)[:1] if record["type"] == "header"), {})
 
 
 def identify(files: list[Path]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import sqlite3
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,8 +16,11 @@ from neurocli.history.store import Store, transaction
 
 _COLUMNS = (
     *("session", "path", "member", *finished.ENTITIES, "began", "duration", "bytes", "origin", "files"),
-    *("reading", "stamp", "fingerprint", "digest", "opening", "first"),
+    *("reading", "stamp", "fingerprint", "digest", "opening", "first", "clock"),
 )
+_NAMED_BY_NEURO = re.compile(
+    r"\d{8}-\d{6}-"
+)  # any other file was put in the home by hand, and is never removed
 _WITH_SID = "SELECT recordings.*, sid FROM recordings LEFT JOIN sessions ON sessions.id = session"
 
 
@@ -44,6 +48,19 @@ def unchanged(db: Store, file: Mapping[str, Any], reading: Mapping[str, str]) ->
     alike = [row for row in rows if reading.items() <= json.loads(row["reading"]).items()]
     here = [row for row in alike if row["path"] == file["path"]]
     return next(iter(here or [row for row in alike if is_gone(row)]), None)
+
+
+def reading_of(row: sqlite3.Row) -> dict[str, str]:
+    """The options with which it was imported."""
+    return {**json.loads(row["reading"]), **({"member": row["member"]} if row["member"] else {})}
+
+
+def is_overwritten(row: sqlite3.Row) -> bool:
+    """Whether the path now holds other signal than was catalogued."""
+    with contextlib.suppress(OSError):
+        files = list(map(Path, json.loads(row["files"])))
+        return bool(files and row["fingerprint"] != finished.identify(files)["fingerprint"])
+    return False
 
 
 def is_gone(row: sqlite3.Row) -> bool:
@@ -79,7 +96,8 @@ def take_home_recordings(db: Store) -> None:
         path = Path(name)
         if is_storable(name) and path.is_file() and not (path.is_symlink() or is_locked(path)):
             with contextlib.suppress(OSError), transaction(db):
-                _add_recorded(db, finished.describe([path], path))
+                origin = "recorded" if _NAMED_BY_NEURO.match(path.name) else "imported"
+                _add_recorded(db, {**finished.describe([path], path), "origin": origin})
 
 
 def _add_recorded(db: Store, facts: dict[str, Any]) -> None:

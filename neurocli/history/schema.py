@@ -156,4 +156,7 @@ _FIRST = (
     )""",
 )
 
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_FIRST,)
+# The session's time at a recording's first EEG sample. EDF and the like lose it if the session has no date.
+_RECORDING_CLOCKS = ("ALTER TABLE recordings ADD COLUMN clock REAL",)
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_FIRST, _RECORDING_CLOCKS)

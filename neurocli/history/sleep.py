@@ -1,6 +1,4 @@
-"""What the store has of a night: the causal estimate's epochs, and where its raw signal is."""
-
-from pathlib import Path
+"""What the store has of a night: the causal estimate's epochs."""
 
 import orjson
 
@@ -21,8 +19,3 @@ def stored_epochs(db: Store, span: Span) -> list[Record]:
         (span.session.id, span.begin - EPOCH_SECONDS, span.end),
     )
     return [{**orjson.loads(detail or "{}"), "t": t} for t, detail in rows if holds_epoch(span, t)]
-
-
-def recordings_of(db: Store, span: Span) -> list[Path]:
-    rows = db.execute("SELECT path FROM recordings WHERE session = ? ORDER BY began", (span.session.id,))
-    return [Path(path) for (path,) in rows]
