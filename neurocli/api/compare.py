@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from neurocli import config
-from neurocli.api.history import Progress, file_named, stretch_of
+from neurocli.api.history import Progress, file_named, reading_for, stretch_of
 from neurocli.daemon.spawn import module_command
 from neurocli.errors import NeuroError, UsageError, suggest
 from neurocli.history import comparison_cache as cache
@@ -100,7 +100,8 @@ def _mark(reference: str, subject: str | None, reading: Reading) -> object:
     stem = path.name.partition(".")[0].removesuffix("_eeg")
     beside = [other for other in path.parent.glob("*") if other.name.startswith(stem)]
     files = {path, *beside, *path.glob("*"), *(config.home() / "baselines").rglob("*")}
-    return str(path), cache.files_mark(files), inner, sorted((reading or {}).items()), config.subject(subject)
+    options = sorted(reading_for(path, reading or {}).items())
+    return str(path), cache.files_mark(files), inner, options, config.subject(subject)
 
 
 def _kept(key: str | None, a: str, b: str) -> list[Record] | None:

@@ -83,11 +83,11 @@ class Session:
 
     async def _start_processors(self) -> None:
         streams = self.bus.headers[None]["streams"]
-        has_faces = {"face", "command"} & set(self.bus.headers[None].get("vendor_streams", ()))
+        is_supplied = {"face", "command", "metrics"} & set(self.bus.headers[None].get("vendor_streams", ()))
         if (
             streams.get("eeg", {}).get("rate", 0) >= MIN_EEG_RATE
             or streams.keys() & {"ppg", "ecg", "motion"}
-            or has_faces
+            or is_supplied
         ):
             launch = Launch(module_command("neurocli.daemon.standard"))
             self.processors.setdefault(STANDARD, Processor(self, STANDARD, launch))
@@ -209,12 +209,16 @@ class Session:
 
     async def _end_listeners(self, earlier: "asyncio.Task[None] | None", error: NeuroError | None) -> None:
         await asyncio.wait([task for task in (earlier, self.opening) if task])
-        await asyncio.gather(*(p.stop(drain=not self.closed) for p in self.processors.values()))
+        await asyncio.gather(*(p.stop(drain=self._drains(p)) for p in self.processors.values()))
         for listener in list(self.bus.listeners):
             if listener is not self.events:
                 self.bus.detach(listener, error)
         if self.recorder:
             await self.recorder.finished.wait()
+
+    def _drains(self, processor: Processor) -> bool:
+        """At full speed, what still waits to be measured for the history can be minutes of signal."""
+        return not self.closed or (processor.name == STANDARD and self.lossless())
 
     async def settled(self) -> None:
         if self._turning:

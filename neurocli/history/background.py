@@ -12,7 +12,7 @@ from neurocli.history.entry import register
 from neurocli.history.keeper import TAKEN_TYPES, Keeper
 from neurocli.history.store import open_store, transaction
 from neurocli.records.notices import warn
-from neurocli.records.types import Record
+from neurocli.records.types import MIN_EEG_RATE, Record
 
 SAVE_SECONDS = 2.0
 
@@ -36,11 +36,21 @@ class BackgroundKeeper:
         self._thread.join()
 
     def watching(self, records: Iterable[Record]) -> Iterator[Record]:
-        """Passes on a session's own records, and takes its header and the metrics that its source supplies."""
+        """Passes on a session's own records, and takes its header.
+
+        The metrics that its source supplies count only without EEG: they share names with ours, but not meaning.
+        """
+        has_eeg = is_measured = False
         for record in records:
             if record["type"] == "header":
                 self._header = self._header or record
-            else:
+                has_eeg = record["streams"].get("eeg", {}).get("rate", 0) >= MIN_EEG_RATE
+                is_measured = has_eeg and bool(
+                    record.get("live")
+                )  # a file's header may promise what it lacks
+            elif record["type"] == "eeg":
+                is_measured = has_eeg
+            elif not is_measured:
                 self.take(record)
             yield record
 

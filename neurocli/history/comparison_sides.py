@@ -73,6 +73,10 @@ def _setups(a: Stretch, b: Stretch) -> list[str]:
     ]
     montages = [{frozenset(eeg["channels"]) for eeg in own} for own in streams]
     said = []
+    if any(streams) and sum(map(len, streams)) < len(a.sessions) + len(b.sessions):
+        said.append(
+            "only some of it has raw EEG, and a headset's own metrics cannot be compared with neuro's"
+        )
     if len(montages[0] | montages[1]) > 1:
         first, second = (set[str]().union(*own) for own in montages)
         parts = [

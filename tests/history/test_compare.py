@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 from scipy.signal import lfilter
+from stored import store_session
 
 from neurocli.api.compare import cached, compare
+from neurocli.api.importing import import_files
 from neurocli.errors import NeuroError
 from neurocli.history.bootstrap import block_variance
 from neurocli.history.comparison import SELF_SCALED, WINDOWS, Side, differences
@@ -153,6 +155,22 @@ def test_prewarm_caches_files_until_they_change(neuro, tmp_path):
     assert cached(*map(str, files))[-1]["cached"]
     files[1].write_text(to_jsonl(drifting(5, 20)))
     assert cached(*map(str, files)) is None
+
+
+def test_importing_a_file_with_another_unit_outdates_the_cache(tmp_path):
+    samples = np.random.default_rng(0).normal(0, 5, 128 * 14)
+    table = np.column_stack([np.arange(len(samples)) / 128, samples])
+    np.savetxt(path := tmp_path / "a.csv", table, "%.6f", ",", header="time,O1", comments="")
+    compare(str(path), str(path))
+    assert cached(str(path), str(path))
+    list(import_files([path], reading={"unit": "mV"}))
+    assert cached(str(path), str(path)) is None
+
+
+def test_a_headsets_own_metrics_are_not_passed_off_as_ours():
+    add_session("raw", 1, 20)
+    store_session("vendor", 1.7e9)
+    assert "only some of it has raw EEG" in compare("raw", "vendor")[-1]["warnings"][0]
 
 
 def test_what_makes_a_comparison_unfair_is_said():

@@ -13,10 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stored import store_session
 
+from neurocli.api import sessions
 from neurocli.api.history import history, stretch_of
 from neurocli.api.past_sessions import describe_session, list_sessions
+from neurocli.api.streams import subscribe
 from neurocli.errors import NeuroError
 from neurocli.history import schema
+from neurocli.history.background import BackgroundKeeper
 from neurocli.history.entry import entries, register
 from neurocli.history.keeper import Keeper
 from neurocli.history.series import load_series
@@ -170,3 +173,23 @@ def test_trends_are_steady_drifts_only():
         "a1", time.time() - 600, 600, lambda i: {"up": i / 600 + noise[i], "down": -i, "flat": noise[i]}
     )
     assert describe_session("a1")["trends"] == {"up": "up", "down": "down", "flat": "flat"}
+
+
+@pytest.mark.parametrize(("streams", "kept"), [({}, 0.7), ({"eeg": {"rate": 128}}, 0.2)])
+def test_a_headsets_own_metrics_are_never_mixed_with_ours(home, streams, kept):
+    header = {"type": "header", "sid": "abc", "live": True, "streams": streams}
+    supplied = [{"type": "metrics", "t": 1.7e9 + t, "vendor": "emotiv", "focus": 0.7} for t in range(10)]
+    with BackgroundKeeper() as keeper:
+        for record in keeper.watching([header, *supplied]):
+            if streams and record is not header:
+                keeper.take({"type": "metrics", "t": record["t"], "focus": 0.2})
+    assert describe_session("abc")["metrics"]["focus"] == pytest.approx(kept)
+
+
+def test_stopping_at_full_speed_keeps_all_that_was_played(neuro):
+    sessions.start("sim", speed=None)
+    for _ in subscribe("eeg", duration=40):
+        pass
+    sessions.stop()
+    (session,) = list_sessions()
+    assert session["measured"] > session["duration"] - 3 > 35

@@ -26,7 +26,7 @@ from scipy.spatial.transform import Rotation
 from stim_rig import Rig
 
 from neurocli import keys
-from neurocli.api import emotiv, sessions
+from neurocli.api import emotiv, past_sessions, sessions
 from neurocli.api.doctor import running
 from neurocli.daemon.latest import Latest
 from neurocli.errors import NeuroError
@@ -324,6 +324,13 @@ def test_a_clench_that_cortex_reports_disarms(cortex, neuro, licensed):
         rig.arm()
         cortex.face = ["neutral", "neutral", 0.0, "clench", 0.8]
         rig.is_stopped_by("clench")
+
+
+def test_band_powers_alone_reach_the_history(cortex, neuro):
+    sessions.start("emotiv", options={**cortex.options, "streams": "pow"})
+    wait_for(lambda: any(session["measured"] for session in past_sessions.list_sessions()))
+    sessions.stop()
+    assert past_sessions.describe_session()["metrics"]["alpha_abs"] == pytest.approx(5.0)
 
 
 def test_scores_stamped_behind_the_bands_do_not_restart_the_ambient_line():
