@@ -28,9 +28,9 @@ def stdin_is_piped() -> bool:
     return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
 
 
-def stdin_has_data() -> bool:
-    """Waits for the first byte, or for the end."""
-    if not select.select([0], [], [], _SILENCE_SECONDS)[0]:
+def stdin_has_data(was_asked_for: bool = False) -> bool:
+    """Waits for the first byte, or for the end. Whoever asked for stdin by name needs no hint of the session."""
+    if not was_asked_for and not select.select([0], [], [], _SILENCE_SECONDS)[0]:
         tell(STILL_WAITING)
     return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
 
@@ -44,11 +44,12 @@ def marked_if_saved(record: Record) -> Record:
 class StdinRecords:
     """The records on stdin. Having none at all is an error."""
 
-    def __init__(self, needs_header: bool) -> None:
+    def __init__(self, needs_header: bool, was_asked_for: bool = True) -> None:
+        self._was_asked_for = was_asked_for
         self.reader = RecordReader(sys.stdin.buffer, "stdin", warn, needs_header)
 
     def __iter__(self) -> Iterator[Record]:
-        if stdin_has_data():
+        if stdin_has_data(self._was_asked_for):
             is_file = stat.S_ISREG(os.fstat(0).st_mode)
             yield from map(marked_if_saved, self.reader) if is_file else self.reader
         if not self.reader.count:
@@ -76,7 +77,7 @@ class Input:
                 "Name the FILE, or give the option to the command that reads it.",
             )
         if self.file == "-" or (self.file is None and stdin_is_piped()):
-            records = StdinRecords(needs_header)
+            records = StdinRecords(needs_header, was_asked_for=self.file == "-")
             try:
                 yield records
             except BadRecordError as error:

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import os
 import signal
@@ -18,6 +19,7 @@ from neurocli.api.batch.finding import find_recordings
 from neurocli.api.batch.job import make_job
 from neurocli.api.batch.pipeline import split_pipeline
 from neurocli.cli.batch_stages import check_words
+from neurocli.cli.input import stdin_has_data
 from neurocli.errors import UsageError
 from neurocli.formats.entities import entities_of
 
@@ -200,3 +202,11 @@ def test_the_cache_drops_what_was_used_longest_ago():
 )
 def test_entities_come_from_the_header_else_bids_names(name, header, expected):
     assert tuple(entities_of(Path(name), header).values()) == expected
+
+
+@pytest.mark.parametrize("was_asked_for", [True, False])
+def test_a_slow_batch_gets_no_hint_of_the_session_from_export(monkeypatch, capsys, was_asked_for):
+    monkeypatch.setattr("select.select", lambda *_: ([], [], []))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(b"{}"))))
+    assert stdin_has_data(was_asked_for)
+    assert ("still waiting" in capsys.readouterr().err) != was_asked_for
