@@ -2,6 +2,7 @@
 
 import json
 import math
+import sqlite3
 import struct
 import time
 from collections import defaultdict
@@ -77,7 +78,8 @@ class Past:
         queries = [self.prompt, *(domain.keywords for domain in self.domains if "labels" in domain.lookups)]
         with history() as db:
             own = {entry.id: entry for entry in self._own(db)}
-            scope, found = json.dumps(list(own)), {}
+            scope = json.dumps(list(own))
+            found: dict[int, sqlite3.Row] = {}
             for query in filter(None, map(cleaned, queries[:_MOST_SEARCHES])):
                 words = word_scores(db, scope, query, ("text", "context"))
                 found |= {m.label["id"]: m.label for m in best_labels(db, scope, query, words, {}, 4)}

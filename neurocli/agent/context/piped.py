@@ -17,7 +17,7 @@ _PLUMBING = frozenset(("type", "sid", "n", "rx", "seq", "via", "v", "pid", "driv
 _BULK = frozenset(("course", "channels", "missing", "spoiled", "streams", "processors", "data"))
 _TIMES = frozenset(("t", "time", "start", "end", "started", "onset"))
 _FIRST = (*SCORES, "alpha", "theta", "beta", "delta", "gamma", "hr", "rmssd", "quality")
-_DETAILS = (200, 80, 40, 20, 12, 8, 5, 3, 1)
+_DETAILS = (200, 80, 40, 20, 12, 8, 5, 3, 2, 1)
 _COURSE_POINTS = 5
 
 
@@ -203,7 +203,7 @@ def _listed(own: list[Record]) -> Teller:
     common = Counter(text[:60] for text in telling if isinstance(text, str)).most_common(8)
 
     def tell(count: int) -> str:
-        lines = [_brief(record, max(count, 12)) for record in own[:count]]
+        lines = [_brief(record, max(count, 3)) for record in own[:count]]
         if len(own) <= count:
             return "\n".join([f"{kind}:", *lines])
         tally = "".join(f"; {text!r} {times} times" for text, times in common if times > 1)
@@ -215,7 +215,7 @@ def _listed(own: list[Record]) -> Teller:
 def _brief(value: Any, count: int, depth: int = 0) -> str:
     """No more than `count` of anything, and never a long run of numbers."""
     if not isinstance(value, dict | list):
-        return figure(value)[: 30 * count]
+        return figure(value)[: 100 * count]
     if depth > 3:
         return "…"
     if isinstance(value, list):
@@ -223,12 +223,15 @@ def _brief(value: Any, count: int, depth: int = 0) -> str:
             return f"[{len(value)} numbers]"
         items = [_brief(item, count, depth + 1) for item in value[:count]]
         return f"[{'; '.join(items)}{'; …' * (len(value) > count)}]"
+    keys, most = (sorted(value, key=_rank), count) if depth else (list(value), max(2 * count, 24))
     shown = [
-        f"{key} {when(item) if _is_date(key, item) else _brief(item, count, depth + 1)}"
-        for key, item in value.items()
-        if item not in (None, [], {}) and key not in _PLUMBING and (key not in _BULK or _is_small(item))
+        f"{key} {when(item, ':%S') if _is_date(key, item) else _brief(item, count, depth + 1)}"
+        for key in keys
+        if (item := value[key]) not in (None, [], {})
+        and key not in _PLUMBING
+        and (key not in _BULK or _is_small(item))
     ]
-    text = ", ".join(shown[: 2 * count]) + ", …" * (len(shown) > 2 * count)
+    text = ", ".join(shown[:most]) + ", …" * (len(shown) > most)
     return f"({text})" if depth else text
 
 

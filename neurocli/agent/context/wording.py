@@ -76,5 +76,5 @@ def figures(values: Record, keys: Iterable[str]) -> str:
     return ", ".join(f"{key} {figure(values[key])}" for key in keys if values.get(key) is not None)
 
 
-def when(unix_time: float) -> str:
-    return time.strftime("%a %Y-%m-%d %H:%M", time.localtime(unix_time))
+def when(unix_time: float, finer: str = "") -> str:
+    return time.strftime(f"%a %Y-%m-%d %H:%M{finer}", time.localtime(unix_time))
