@@ -62,6 +62,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     "Companion": {
         "ask": "Ask a language model that is told how you are doing.",
         "consent": "Say which providers may be sent your brain data.",
+        "skills": "List or print the skills that teach an agent to use neuro.",
         "memory": "Show, edit or clear what the companion remembers.",
         "style": "Show, reset or switch off the fit of the companion's style.",
     },

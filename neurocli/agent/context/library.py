@@ -1,21 +1,16 @@
 """The skills and protocols that come with neuro."""
 
 import re
-from pathlib import Path
 
-import neurocli
+from neurocli.api import skills
 from neurocli.records.durations import format_duration
 
 _MOST_PROTOCOLS = 5
 
 
 def skill(name: str) -> str:
-    """Its text without the front matter. A wheel has the skills inside the package, a checkout beside it."""
-    package = Path(neurocli.__file__).parent
-    for folder in (package, package.parent):
-        if (path := folder / "skills" / name / "SKILL.md").is_file():
-            return re.sub(r"(?s)\A---\n.*?\n---\n", "", path.read_text(encoding="utf-8")).strip()
-    return ""
+    """Its text without the front matter."""
+    return str(skills.skill(name)["text"])
 
 
 def protocols(prompt: str, with_own: bool) -> str:
