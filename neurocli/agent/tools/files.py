@@ -40,7 +40,7 @@ def read(use: Use, path: str, line: int = 1) -> str:
         raise file_error(path, error) from error
     if line > max(len(lines), 1):
         raise NeuroError("no-line", f"{path} has {len(lines)} lines")
-    page, size = [], 0
+    page, size = list[str](), 0
     for number, text in enumerate(lines[line - 1 :], line):
         if size > _PAGE_CHARACTERS:
             return "\n".join([*page, f"[{len(lines)} lines in all; go on with line={number}]"])

@@ -8,7 +8,6 @@ from neurocli.agent.tools.use import Use
 from neurocli.errors import RefusedError, UsageError, suggest
 from neurocli.records.types import Record
 
-_SHORTEST_ID = 4
 _SCORES = ("focus", "stress", "relaxation", "drowsiness")
 _USUAL = (*_SCORES, "cognitive_load", "mood", "delta", "theta", "alpha", "beta", "gamma", "hr", "rmssd")
 
@@ -118,18 +117,13 @@ def _names(metrics: str) -> list[str]:
 
 
 def _admitted(use: Use, reference: str) -> str:
-    """A file is held to the rules for reading one, and a session's id must be the subject's own."""
+    """A file is held to the rules for reading one."""
     from neurocli.agent.tools.paths import admit_for_reading
-    from neurocli.api.history import file_named, history
-    from neurocli.history.entry import entries
+    from neurocli.api.history import file_named
 
     outer = reference.partition("#")[0]
     if path := file_named(reference) or file_named(outer):
         admit_for_reading(use, str(path))
-    elif len(outer) >= _SHORTEST_ID:
-        with history() as db:
-            for entry in entries(db, "substr(sid, 1, ?) = ?", len(outer), outer):
-                _check_whose(use, entry.subject)
     return reference
 
 

@@ -41,7 +41,8 @@ _MEASURE = (
 )
 _FIGURE = re.compile(rf"""({_MEASURE})["':=\s│|█▏▎▍▌▋▊▉░]{{1,60}}-?\d+[.%hm]""", re.IGNORECASE)
 _SIGNATURES = re.compile(
-    r"\A0 {7}.{160}\d\d\.\d\d\.\d\d|\ABrain ?Vision|^%OpenBCI|^@relation\s|\[brain: [^\]\n]{0,80}\d|^digraph\b.{0,20}(neuro|search)",
+    r"\A0 {7}.{160}\d\d\.\d\d\.\d\d|\ABrain ?Vision|^%OpenBCI|^@relation\s"
+    r"|\[brain: [^\]\n]{0,80}\d|^digraph\b.{0,20}(neuro|search)",
     re.MULTILINE | re.IGNORECASE,
 )
 _COLUMNS = re.compile(
@@ -62,7 +63,8 @@ def is_personal(path: Path, text: str) -> bool:
     if _SIGNATURES.search(text) or _has_records(text, lines) or _is_table(lines):
         return True
     is_code = path.suffix.lower() in _SOURCE_CODE  # where `alpha = 0.05` is an everyday line
-    return not is_code and len({name.lower() for name in _FIGURE.findall(text)}) >= 2
+    figures = [] if is_code else _FIGURE.findall(re.sub(r"(?:</?\w[^<>]{0,300}>)+", " ", text))
+    return len({name.lower() for name in figures}) >= 2
 
 
 def _has_records(text: str, lines: list[str]) -> bool:

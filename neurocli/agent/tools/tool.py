@@ -27,7 +27,7 @@ class Argument:
 
     def checked(self, name: str, given: object) -> object:
         value = self._as_meant(given)
-        if not isinstance(value, _KINDS[self.kind]) or isinstance(value, bool) != (self.kind == "boolean"):  # type: ignore[arg-type]
+        if not isinstance(value, _KINDS[self.kind]) or isinstance(value, bool) != (self.kind == "boolean"):
             raise _bad_call(f"{name} must be of type {self.kind}, not {json.dumps(given)[:60]}")
         if self.limits and not (is_number(value) and self.limits[0] <= value <= self.limits[1]):
             raise _bad_call(f"{name} must be from {self.limits[0]:,.0f} to {self.limits[1]:,.0f}")
