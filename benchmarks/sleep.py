@@ -2,8 +2,11 @@
 
 import time
 import warnings
+from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
+from scipy.signal import welch
 
 from benchmarks.support import SHARED_DATA, Figure
 from neurocli.api.files import read
@@ -36,6 +39,25 @@ def yasas(excerpt):
         return [stage.replace("WAKE", "W") for stage in yasa.SleepStaging(raw, "C").predict().hypno]
 
 
+def by_band_ratios(excerpt):
+    """NeuroSkill's published thresholds, in their order. They give none for N2 or REM, so the rest is N2."""
+    rate = RATES[excerpt]
+    epochs = np.loadtxt(DREAMS / f"excerpt{excerpt}.txt", skiprows=1).reshape(-1, 30 * rate)
+    hz, spectra = welch(epochs, rate, nperseg=2 * rate)
+    hz, spectra = hz[(kept := (hz >= 0.5) & (hz < 50))], spectra[:, kept]
+    for power in spectra:
+        delta, theta, alpha, beta = (
+            power[(hz >= a) & (hz < b)].sum() for a, b in pairwise((0, 4, 8, 13, 30))
+        )
+        edge = hz[np.searchsorted(power.cumsum(), 0.95 * power.sum())]
+        rules = {
+            "W": alpha > theta and beta > 0.8 * alpha,
+            "N1": theta > alpha and edge < 15,
+            "N3": delta > theta + alpha and delta > 2 * theta,
+        }
+        yield next((stage for stage, holds in rules.items() if holds), "N2")
+
+
 def whole_night():
     random = np.random.default_rng(0)
     yield {"type": "header", "streams": {"eeg": {"rate": 256, "channels": ["TP9", "AF7", "AF8", "TP10"]}}}
@@ -46,7 +68,7 @@ def whole_night():
 def measure():
     from sklearn.metrics import cohen_kappa_score
 
-    found = {name: [] for name in ("person", "YASA", "sleep", "sleep --live", "sleep from stored features")}
+    found = defaultdict(list)
     for excerpt, rate in RATES.items():
         records = list(read(DREAMS / f"excerpt{excerpt}.txt", rate=rate))
         causal = list(run_stage(LiveSleep(in_session=True), records))
@@ -57,6 +79,7 @@ def measure():
         found["sleep from stored features"] += stages(
             sleep_of([{**r, "via": "standard"} for r in causal], "")
         )
+        found["band ratios"] += by_band_ratios(excerpt)
     person = found.pop("person")
     for name, given in found.items():
         kappa, same = cohen_kappa_score(person, given), np.mean(np.array(given) == found["YASA"])
