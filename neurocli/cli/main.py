@@ -66,6 +66,12 @@ def report(error: NeuroError, as_record: bool) -> None:
             os.write(1, encode({**error.to_record(), "shown_on": here}))
 
 
+def _writes_records(arguments: list[str]) -> bool:
+    if arguments[:1] == ["ask"]:  # a pipe gets its answer as plain text
+        return "--json" in arguments
+    return not os.isatty(1) and "--text" not in arguments
+
+
 def main() -> NoReturn:
     # The arrays here are small: a pool of BLAS threads would only slow start-up and burn a core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -83,7 +89,7 @@ def main() -> NoReturn:
 
             traceback.print_exc()
         failure = error if isinstance(error, NeuroError) else unexpected(error)
-        report(failure, as_record=not os.isatty(1) and "--text" not in arguments)
+        report(failure, as_record=_writes_records(arguments))
         status = failure.status
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, AttributeError, ValueError):

@@ -39,11 +39,13 @@ class PlainReply:
 
     def __init__(self, write: Callable[[str], object]) -> None:
         self._write = write
-        self._is_mid_line = False
+        self._is_mid_line = self._was_broken = False
 
     def show(self, record: Record) -> None:
         if record["type"] == "text":
-            self._write(text := harmless(record["text"]))
+            text = harmless(record["text"])
+            self._write(text.removeprefix("\n") if self._was_broken else text)
+            self._was_broken = False
             self._is_mid_line = not text.endswith("\n")
         elif note := aside(record):
             self.finish()
@@ -53,6 +55,7 @@ class PlainReply:
     def finish(self) -> None:
         if self._is_mid_line:
             self._write("\n")
+            self._was_broken = True
         self._is_mid_line = False
 
 
