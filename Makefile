@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(PREFIX)/lib/neuro
 
-.PHONY: demo test lint bench docs install uninstall clean
+.PHONY: demo test test-live lint bench docs install uninstall clean
 
 demo: $(VENV)/.run
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/demo.sh
@@ -12,6 +12,10 @@ demo: $(VENV)/.run
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q neurocli
 	$(BIN)/pytest -n 4 $(ARGS)
+
+# Installs Ollama if there is none, and downloads a model of 700 MB.
+test-live: $(VENV)/.dev
+	$(BIN)/pytest -s tests/live $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -40,7 +44,7 @@ uninstall:
 	rm -rf "$(INSTALLED)" "$(PREFIX)/bin/neuro"
 
 clean:
-	rm -rf $(VENV) .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) .live .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "neuro needs Python 3.11 or newer: make PYTHON=python3.12")'

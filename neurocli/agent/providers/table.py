@@ -27,7 +27,7 @@ PROVIDERS = {
         ),
         Provider("mistral", "openai", "https://api.mistral.ai/v1", "mistral-large-latest", 32_000),
         Provider("groq", "openai", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b", 32_000),
-        Provider("xai", "openai", "https://api.x.ai/v1", "grok-4", 128_000),
+        Provider("xai", "openai", "https://api.x.ai/v1", "grok-4.3", 128_000),
         Provider("openrouter", "openai", "https://openrouter.ai/api/v1", "openrouter/auto", 32_000),
         Provider("cerebras", "openai", "https://api.cerebras.ai/v1", "gpt-oss-120b", 32_000),
         Provider("ollama", "ollama", "http://127.0.0.1:11434", "gpt-oss:20b", 16_384),

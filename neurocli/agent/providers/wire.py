@@ -18,7 +18,7 @@ from neurocli.agent.providers.endpoint import Endpoint
 
 # Where click and rich are installed, httpx would load its own command line, which takes longer than the rest.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-import httpx
+import httpx  # noqa: E402
 
 LONGEST_LINE = 4 * 2**20
 LONGEST_BODY = 32 * 2**20
