@@ -50,7 +50,7 @@ def test_outside_the_working_directory_takes_approval(tmp_path, monkeypatch):
 def test_the_home_and_secrets_are_refused_whatever_is_approved(home):
     home.mkdir()
     for path in (home / "consent.json", Path("dotfile.toml"), Path(".env"), Path("site.pem")):
-        path.write_text("x")
+        path.write_text("x = 1")
     (home / "config.toml").symlink_to(Path("dotfile.toml").absolute())
     Path("door").symlink_to(home)
     Path("twin").hardlink_to(home / "consent.json")
@@ -85,6 +85,8 @@ def test_a_key_in_an_ordinary_file_is_hidden(monkeypatch):
         ("log.txt", 'started\n12:00 {"type":"label","text":"argued"}\n'),
         ("export.csv", "time,TP9,AF7\n0,1,2\n"),
         ("bare.txt", "1.5\n-2.25\n3e-2\n4\n"),
+        ("beats.txt", "812 790 805 " * 20),
+        ("hits.txt", "1.00  argued  2026-01-05 08:45  δ34 θ10 α44 β8  γ4"),
         ("marks.tsv", "onset\tduration\ttrial_type\n1\t0\targued\n"),
         ("prompt.log", "[brain: focus 0.61 · CQ 4/4 good]"),
         ("summary.txt", "focus    0.61\nstress   0.20\n"),

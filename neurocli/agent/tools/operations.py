@@ -57,7 +57,8 @@ def session(use: Use, stretch: str = "last", metrics: str = "") -> str:
     for part in ("metrics", "first_half", "second_half", "trends"):
         if figures := line(summary.get(part) or {}, _names(metrics) or _USUAL):
             rows.append(f"{part}: {figures}")
-    labels = [f"label {line(one, ('time', 'text', 'by', 'duration'))}" for one in summary["labels"]]
+    own_first = sorted(summary["labels"], key=lambda one: one["by"] not in ("user", "agent"))
+    labels = [f"label {line(one, ('time', 'text', 'by', 'duration'))}" for one in own_first]
     return "\n".join([*rows, listing(labels, "No labels.", 12)])
 
 

@@ -42,6 +42,7 @@ _MEASURE = (
 _FIGURE = re.compile(rf"""({_MEASURE})["':=\s│|█▏▎▍▌▋▊▉░]{{1,60}}-?\d+[.%hm]""", re.IGNORECASE)
 _SIGNATURES = re.compile(
     r"\A0 {7}.{160}\d\d\.\d\d\.\d\d|\ABrain ?Vision|^%OpenBCI|^@relation\s"
+    r"|δ ?\d+ +θ ?\d+|^id +began +length|^match +label +when"  # saved from `sessions` and `search`
     r"|\[brain: [^\]\n]{0,80}\d|^digraph\b.{0,20}(neuro|search)",
     re.MULTILINE | re.IGNORECASE,
 )
@@ -82,7 +83,8 @@ def _is_table(lines: list[str]) -> bool:
         return True
     sample = lines[:: len(lines) // 200 + 1]
     numeric = sum(map(_is_numeric, sample))
-    return numeric >= 3 and numeric * 2 >= len(sample)
+    is_ample = numeric >= 3 or sum(len(line) for line in sample) > 100  # a whole series may be on one line
+    return is_ample and numeric * 2 >= len(sample)
 
 
 def _is_numeric(line: str) -> bool:
