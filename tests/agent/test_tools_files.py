@@ -98,7 +98,7 @@ def test_records_need_consent(name, text):
     tools = Tools(may_share=False, person=Someone())
     assert "not agreed to share" in tools.error("read", path=name)
     assert "not agreed to share" in tools.error("edit", path=name, old="1", new="2")
-    assert Tools().ok("read", path=name) == text.rstrip()
+    assert Tools().ok("read", path=name) == text.rstrip("\n")
 
 
 @pytest.mark.parametrize(

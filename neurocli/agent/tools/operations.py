@@ -68,7 +68,7 @@ def compare(use: Use, a: str = "last~1", b: str = "last", metrics: str = "") -> 
     *rows, summary = compared(_admitted(use, a), _admitted(use, b), use.scope.subject, _names(metrics))
     shown = [row for row in rows if metrics or row["metric"] in _SCORES or row["verdict"] != "unclear"]
     shown.sort(key=lambda row: (row["metric"] not in _USUAL, -abs(row["effect"] or 0)))
-    fields = ("metric", "a", "b", "effect", "ci", "verdict", "reason")
+    fields = ("metric", "a", "b", "delta", "ci", "effect", "verdict", "reason")
     sides = {side: line(summary[side], ("name", "usable", "poor_share")) for side in "ab"}
     return "\n".join(
         [
