@@ -175,10 +175,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serve(provider, *turns, model="tiny", window=32768, tools=True):
+def serve(provider, *turns, model="tiny", window=32768, tools=True, tls=None):
     """`window` is what `ollama` and `openai` (as llama.cpp) report, and all refuse what clearly overflows it."""
     server = Server(provider, model, window if provider in ("ollama", "openai") else 128_000, tools)
     server.script(*turns)
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = server.flags[-1] = server.url.replace("http:", "https:")
     thread = threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True)
     thread.start()
     try:

@@ -79,11 +79,11 @@ def _blocks(message: Message, is_current: bool) -> list[Json]:
     if message.answers:
         result = {"tool_use_id": message.answers.id, "content": message.text, "is_error": message.is_error}
         return [{"type": "tool_result", **result}]
-    calls = [
+    calls: list[Json] = [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments or {}}
         for call in message.calls
     ]
-    blocks = [{"type": "text", "text": message.text}, *calls]
+    blocks: list[Json] = [{"type": "text", "text": message.text}, *calls]
     if message.native and is_current:
         blocks = [calls.pop(0) if one["type"] == "tool_use" else one for one in message.native["blocks"]]
     return [block for block in blocks if block["type"] != "text" or str(block["text"]).strip()]

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -65,12 +66,13 @@ class Refusal(Exception):
     def wait(self) -> float | None:
         after = self.headers.get("retry-after", "")
         in_body = re.search(r"retryDelay': '([\d.]+)s", str(self.body))
-        for read in (
+        readers: tuple[Callable[[], float], ...] = (
             lambda: float(self.headers.get("retry-after-ms", "")) / 1000,
             lambda: float(after),
             lambda: parsedate_to_datetime(after).timestamp() - time.time(),
             lambda: float(in_body[1] if in_body else ""),
-        ):
+        )
+        for read in readers:
             with contextlib.suppress(ValueError, OverflowError):
                 return max(0.0, read())
         return None
