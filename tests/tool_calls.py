@@ -10,7 +10,7 @@ class Someone:
         self.says, self.meanwhile, self.on_show = says, meanwhile, on_show
         self.asked, self.shown = [], []
 
-    def approve(self, question, detail, by_gesture=True):
+    def approve(self, question, detail, by_gesture=True, is_harmless=False):
         self.asked.append(f"{question}\n{detail}")
         self.meanwhile()
         return self.says

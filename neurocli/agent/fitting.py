@@ -69,13 +69,21 @@ def fitted(
     return replace(request, messages=earlier + request.messages)
 
 
-def compact(conversation: Conversation, model: Model, may_share: bool, cancel: threading.Event) -> int:
+def compact(
+    conversation: Conversation,
+    model: Model,
+    may_share: bool,
+    cancel: threading.Event,
+    is_forced: bool = False,
+) -> int:
     """Has the model summarise the older turns of a long conversation. Returns how many it replaced."""
     budget, visible = Budget(model.window), conversation.visible(may_share)
-    if sum(turn.tokens for _, turn in visible) <= budget.past:
+    if not is_forced and sum(turn.tokens for _, turn in visible) <= budget.past:
         return 0
     older, kept = list(visible), 0
-    while not older[-1][1].replaces and (kept := kept + older[-1][1].tokens) <= budget.past // 2:
+    while (
+        not (is_forced or older[-1][1].replaces) and (kept := kept + older[-1][1].tokens) <= budget.past // 2
+    ):
         older.pop()
     if all(turn.replaces for _, turn in older):
         return 0

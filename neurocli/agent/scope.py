@@ -10,7 +10,7 @@ from neurocli.records.types import Record
 class Person(Protocol):
     """Someone at a terminal."""
 
-    def approve(self, question: str, detail: str, by_gesture: bool = True) -> bool:
+    def approve(self, question: str, detail: str, by_gesture: bool = True, is_harmless: bool = False) -> bool:
         """`detail` is all that would be done: a whole command, or a diff."""
 
     def show(self, record: Record) -> None:

@@ -2,34 +2,55 @@
 
 import contextlib
 import os
+import select
 import termios
 import tty
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from neurocli.agent.scope import Scope
+from neurocli.agent.signals import Offer
 from neurocli.records.files import write_all
 from neurocli.records.types import Record
 from neurocli.views.reply import harmless
+
+_POLL_SECONDS = 0.05
 
 
 @dataclass
 class TerminalPerson:
     terminal: int
     show: Callable[[Record], None]
+    scope: Scope = field(default_factory=Scope)
+    """Where their gestures are found."""
 
-    def approve(self, question: str, detail: str, by_gesture: bool = True) -> bool:
+    def approve(self, question: str, detail: str, by_gesture: bool = True, is_harmless: bool = False) -> bool:
+        offer = Offer.for_question(self.scope, by_gesture, is_harmless)
+        hint = f"({offer.hint})\n" if offer.hint else ""
         with _single_keys(self.terminal):
-            write_all(self.terminal, harmless(f"{detail}\n{question} [y/N] ").encode())
-            is_yes = os.read(self.terminal, 1) in (b"y", b"Y")
-        write_all(self.terminal, b"yes\n" if is_yes else b"no\n")
+            write_all(self.terminal, harmless(f"{detail}\n{hint}{question} [y/N] ").encode())
+            is_yes, gesture = self._answer(offer)
+        write_all(self.terminal, f"{answer_text(is_yes, gesture)}\n".encode())
         return is_yes
 
+    def _answer(self, offer: Offer) -> tuple[bool, str]:
+        answers: list[tuple[bool, str]] = []
+        with offer.open(self.scope, lambda is_yes, gesture: answers.append((is_yes, gesture))):
+            while not answers:
+                if select.select([self.terminal], [], [], _POLL_SECONDS)[0]:
+                    return os.read(self.terminal, 1) in (b"y", b"Y"), ""
+        return answers[0]
 
-def person_at_terminal(show: Callable[[Record], None]) -> TerminalPerson | None:
+
+def answer_text(is_yes: bool, gesture: str) -> str:
+    return ("yes" if is_yes else "no") + (f" ({gesture})" if gesture else "")
+
+
+def person_at_terminal(show: Callable[[Record], None], scope: Scope | None = None) -> TerminalPerson | None:
     """None under cron, in a script whose messages go to a file, and in the background."""
     with contextlib.suppress(OSError):
         if os.isatty(2) and os.tcgetpgrp(terminal := os.open("/dev/tty", os.O_RDWR)) == os.getpgrp():
-            return TerminalPerson(terminal, show)
+            return TerminalPerson(terminal, show, scope or Scope())
     return None
 
 

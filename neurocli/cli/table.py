@@ -61,6 +61,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     },
     "Companion": {
         "ask": "Ask a language model that is told how you are doing.",
+        "chat": "Talk with the companion, above a live footer of your scores.",
         "consent": "Say which providers may be sent your brain data.",
         "skills": "List or print the skills that teach an agent to use neuro.",
         "memory": "Show, edit or clear what the companion remembers.",

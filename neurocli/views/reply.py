@@ -24,6 +24,8 @@ def aside(record: Record) -> str | None:
         return f"{record['name']} {_briefly(record['arguments'])}".rstrip()
     if kind == "tool_result" and not record["ok"]:
         return f"{record['name']} failed: {record['text'][:200].partition(chr(10))[0]}"
+    if kind == "reply" and record.get("cancelled_by"):
+        return f"cancelled by a {record['cancelled_by']}"
     if kind == "reply":
         return {"length": "the reply reached its length limit", "cancelled": "cancelled"}.get(record["ended"])
     return str(record["text"]) if kind in ("notice", "step") else None

@@ -77,7 +77,8 @@ def _guide(use: Use, protocol: Protocol, details: list[str]) -> str:
         )
     cautions = [f"Caution: {caution}" for caution in protocol.cautions]
     question = f"Start {protocol.title} ({format_duration(protocol.duration)})?"
-    use.get_approval(question, "\n".join(filter(None, [protocol.purpose, *details, *cautions])))
+    detail = "\n".join(filter(None, [protocol.purpose, *details, *cautions]))
+    use.get_approval(question, detail, is_harmless=not (cautions or details))
     result = _follow(use, protocol)
     if not (use.scope.may_share and use.scope.senses):  # even why it stopped may come from the signal
         return "It has ended. The user has seen the result, which is not shared with you."

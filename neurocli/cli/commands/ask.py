@@ -1,5 +1,6 @@
 import contextlib
 import os
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from neurocli.agent.context import state_summary
 from neurocli.agent.opening import companion_for, model_for
 from neurocli.agent.providers import stand_in
 from neurocli.agent.scope import Scope
+from neurocli.agent.signals import until_clench
 from neurocli.cli import companion_options as companion_opt
 from neurocli.cli import options as opt
 from neurocli.cli.output import Output, write_text
@@ -52,7 +54,8 @@ def ask(
     output, whose = Output(json, text), config.subject(subject)
     prompt, piped = _prompt_and_piped(" ".join(words or ()))
     screen = ReplyScreen(output if json else None, is_drawn=os.isatty(1) and not (json or text))
-    scope = Scope(config.session_name(session), whose, person=person_at_terminal(screen.show))
+    scope = Scope(config.session_name(session), whose)
+    scope = replace(scope, person=person_at_terminal(screen.show, scope))
     conversation = conversations.resume(whose, resume) if go_on or resume else conversations.begin(whose)
     try:
         chosen = model_for(conversation, model, base_url)
@@ -71,7 +74,7 @@ def ask(
         output.emit(preview) if json else write_text(preview_text(preview))
         return
     with contextlib.closing(screen), contextlib.closing(companion.answer(prompt, piped)) as records:
-        for record in records:
+        for record in until_clench(records, companion.scope):
             screen.show(record)
 
 

@@ -1,0 +1,146 @@
+"""Gestures as a way to answer the companion: a clench says no, and a double blink may say yes."""
+
+import contextlib
+import socket
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+
+from neurocli import config
+from neurocli.agent.scope import Scope
+from neurocli.agent.sensing import sense
+from neurocli.api.sessions import connect_to
+from neurocli.api.streams import selection
+from neurocli.errors import NeuroError
+from neurocli.records.codec import decode
+from neurocli.records.types import Record, is_number
+
+APPROVING = ("double_blink", "push")
+READING_SECONDS = 1.0
+WINDOW_SECONDS = 5.0  # short, because people also blink twice without meaning to
+_FRESH_SECONDS = 2.0
+_RETRY_SECONDS = 1.0
+
+
+def can_gesture(status: Record) -> bool:
+    """What a played file holds was done at another time, maybe by someone else."""
+    return status["state"] == "streaming" and bool(status.get("live") or status.get("simulated"))
+
+
+def approving_gestures(is_harmless: bool) -> tuple[str, ...]:
+    chosen = config.setting("ask.approve_by", list)
+    if chosen is None:
+        return APPROVING if is_harmless else ()
+    if unknown := [name for name in chosen if name not in APPROVING]:
+        raise NeuroError(
+            "bad-config",
+            f"ask.approve_by in {config.settings_path()} cannot hold {unknown[0]!r}",
+            f"It takes {' and '.join(APPROVING)}.",
+        )
+    return tuple(chosen)
+
+
+def seconds_after(since: float, gesture: Record, now: float) -> float | None:
+    """How long after `since`, on the data clock, a gesture began. None if it must not count."""
+    onset, arrived = gesture.get("onset"), gesture.get("rx")
+    if gesture.get("replayed") or not (is_number(onset) and is_number(arrived)):
+        return None
+    after = float(gesture["onset"] - since)
+    return after if after >= 0 and now - gesture["rx"] <= _FRESH_SECONDS else None
+
+
+class Watch:
+    """Until it is closed, passes on each gesture that begins from now on, and how many seconds from now."""
+
+    def __init__(self, scope: Scope, take: Callable[[str, float], None]) -> None:
+        self._scope, self._take = scope, take
+        self._closed = threading.Event()
+        self._socket: socket.socket | None = None
+        threading.Thread(target=self._keep_watching, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._socket:
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _keep_watching(self) -> None:
+        while not self._closed.is_set():
+            with contextlib.suppress(NeuroError, OSError):
+                if can_gesture(status := sense(self._scope).status):
+                    self._follow(status)
+            self._closed.wait(_RETRY_SECONDS)
+
+    def _follow(self, status: Record) -> None:
+        with connect_to(status["session"]) as connection:
+            self._socket = connection.socket
+            wanted = selection(["gesture"])
+            connection.ask("subscribe", session=status["session"], selection=wanted, last=0.0, source=None)
+            for record in (decode(line) for block in connection.blocks() for line in block.splitlines()):
+                if self._closed.is_set() or record.get("sid") != status["sid"]:
+                    return
+                after = seconds_after(status["t"], record, time.time())
+                if record["type"] == "gesture" and after is not None:
+                    self._take(str(record.get("gesture")), after)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The gestures that can answer one question."""
+
+    approving: tuple[str, ...] = ()
+    clench_declines: bool = False
+
+    @classmethod
+    def for_question(cls, scope: Scope, by_gesture: bool, is_harmless: bool) -> "Offer":
+        if not by_gesture:
+            return cls()
+        approving = approving_gestures(is_harmless)
+        return cls(approving, True) if can_gesture(sense(scope).status) else cls()
+
+    def verdict(self, gesture: str, after: float) -> bool | None:
+        if gesture == "clench" and self.clench_declines:
+            return False
+        is_in_time = READING_SECONDS <= after <= READING_SECONDS + WINDOW_SECONDS
+        return True if gesture in self.approving and is_in_time else None
+
+    @property
+    def hint(self) -> str:
+        yes = " or ".join(name.replace("_", " ") for name in self.approving)
+        ways = [f"{yes} within {READING_SECONDS + WINDOW_SECONDS:g} s: yes"] * bool(yes)
+        return " · ".join(ways + ["clench: no"] * self.clench_declines)
+
+    @contextlib.contextmanager
+    def open(self, scope: Scope, answer: Callable[[bool, str], None]) -> Iterator[None]:
+        """To be entered once the question is on screen. `answer` is called from another thread."""
+        shown_at = time.monotonic()
+
+        def take(gesture: str, after: float) -> None:
+            # The wall clock must agree, since a session may stall, run fast, or begin anew.
+            waited = time.monotonic() - shown_at
+            is_timely = READING_SECONDS <= waited <= READING_SECONDS + WINDOW_SECONDS + _FRESH_SECONDS
+            if (is_yes := self.verdict(gesture, after)) is False or (is_yes and is_timely):
+                answer(is_yes, gesture.replace("_", " "))
+
+        with contextlib.closing(Watch(scope, take)) if self.hint else contextlib.nullcontext():
+            yield
+
+
+def until_clench(records: Iterator[Record], scope: Scope) -> Generator[Record, None, None]:
+    """A turn's records. While a tool runs, a clench is left to it: a protocol's step may even ask for one."""
+    clenched = threading.Event()
+
+    def take(gesture: str, _after: float) -> None:
+        if gesture == "clench":
+            clenched.set()
+            scope.cancel.set()
+
+    with contextlib.ExitStack() as watching:
+        for record in records:
+            if record["type"] == "tool_call":
+                watching.close()
+            elif record["type"] in ("context", "tool_result") and scope.person:
+                watching.enter_context(contextlib.closing(Watch(scope, take)))
+            is_by_clench = record.get("ended") == "cancelled" and clenched.is_set()
+            yield {**record, "cancelled_by": "clench"} if is_by_clench else record

@@ -1,0 +1,162 @@
+"""What the slash commands do."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from neurocli import config, keys
+from neurocli.agent import conversation as conversations
+from neurocli.agent.fitting import compact
+from neurocli.agent.providers import PROVIDERS, choose_model, list_models
+from neurocli.api import keys as keys_api
+from neurocli.cli.chat import grammar, running
+from neurocli.cli.chat.talk import Talk
+from neurocli.errors import NeuroError, UsageError, nearest
+from neurocli.records.durations import format_duration, parse_duration
+from neurocli.views import chat as view
+
+_SERVICES = [*(name for name in PROVIDERS if name != "ollama"), "emotiv"]
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.1, 3600.0
+_MODELS_SHOWN = 15
+_ALIASES = {"/exit": "/quit", "/?": "/help", "/": "/help"}
+
+
+def offer_completions(talk: Talk) -> None:
+    talk.entry.completer.arguments |= {"/key": _SERVICES, "/model": [f"{name}/" for name in PROVIDERS]}
+
+
+def run(talk: Talk, name: str, rest: str) -> None:
+    if not (command := _COMMANDS.get(_ALIASES.get(name, name))):
+        guess = nearest(name, grammar.COMMANDS)
+        hint = f"Did you mean {guess}?" if guess else "See /help."
+        raise UsageError("usage", f"there is no command {name}", hint)
+    if told := command(talk, rest):
+        talk.screen.say(view.note(told))
+
+
+def _help(talk: Talk, _rest: str) -> None:
+    commands = [(f"{name} {takes}", purpose) for name, (takes, purpose) in grammar.COMMANDS.items()]
+    talk.screen.say(view.pairs([*commands, *grammar.KEYS.items()]))
+
+
+def _model(talk: Talk, rest: str) -> str:
+    if not rest:
+        return _models(talk)
+    name, *url = rest.split()
+    if len(url) > 1:
+        raise UsageError(
+            "usage", "/model takes a model, and at most an address", "Like: /model ollama/gpt-oss:20b"
+        )
+    chosen = choose_model(name, url[0] if url else None, talk.model and (talk.model.id, talk.model.base_url))
+    is_shared = talk.companion(chosen).scope.may_share
+    talk.model = chosen
+    return f"now {chosen.id}, {'with' if is_shared else 'without'} your brain data"
+
+
+def _models(talk: Talk) -> str:
+    names = list(dict.fromkeys([*([talk.model.id] if talk.model else []), *list_models()]))
+    talk.entry.completer.arguments["/model"] = [*names, *(f"{name}/" for name in PROVIDERS)]
+    if not names:
+        return "no model was found: store a key with /key, start Ollama, or give /model openai/NAME URL"
+    rows = [(name, "in use" if talk.model and name == talk.model.id else "") for name in names]
+    talk.screen.say(view.pairs(rows[:_MODELS_SHOWN]))
+    more = (
+        f"; Tab completes these and {len(names) - _MODELS_SHOWN} more" if len(names) > _MODELS_SHOWN else ""
+    )
+    return f"to switch: /model PROVIDER/NAME{more}"
+
+
+def _key(talk: Talk, rest: str) -> str:
+    if not rest:
+        origins = {key["name"]: f"in the {key['from']}" for key in keys_api.listed()}
+        talk.screen.say(view.pairs((name, origins.get(name, "no key")) for name in _SERVICES))
+        return "to store one: /key PROVIDER"
+    try:
+        typed = _typed_key(talk, service := rest.lower())
+    finally:
+        talk.screen.at_next_drawing(talk.entry.end_secrets)
+    if (stored := keys_api.add(service, typed))["from"] == "environment":
+        return f"stored, but {stored['variables'][0]} is set, and comes first"
+    if talk.model and talk.model.id.startswith(f"{service}/"):
+        talk.model = choose_model(talk.model.id, talk.model.base_url)
+    if not talk.model and service in PROVIDERS:
+        return f"the key for {service} is stored; the model is {talk.find_model().id}"
+    return f"the key for {service} is stored"
+
+
+def _typed_key(talk: Talk, service: str) -> dict[str, str]:
+    if service not in _SERVICES:
+        raise UsageError(
+            "usage", "/key takes only a name, and then asks for the key", f"Names: {', '.join(_SERVICES)}."
+        )
+    typed = {}
+    for part in keys.parts(service):
+        talk.entry.secret_title = f"{service} {part.replace('_', ' ')}"
+        talk.screen.redraw()
+        typed[part] = talk.entry.secret()
+    return typed
+
+
+def _exg(talk: Talk, rest: str) -> str | None:
+    feed = talk.feed
+    if not rest:
+        talk.show_snapshot()
+        return None
+    if re.match(r"[-.\d]", rest):
+        if not _SHORTEST_INTERVAL <= (seconds := parse_duration(rest)) <= _LONGEST_INTERVAL:
+            raise UsageError("usage", "the refresh interval is from 0.1 s to an hour", "Like: /exg 2")
+        feed.set_interval(seconds)
+        return f"the footer is refreshed every {format_duration(seconds)}"
+    if rest.lower() in ("on", "off"):
+        feed.scope = replace(feed.scope, senses=rest.lower() == "on")
+        feed.refresh()
+        return f"the live signal is {rest.lower()}, for the footer, gestures and the model"
+    feed.scope = replace(feed.scope, session=config.session_name(rest), senses=True)
+    is_absent = feed.refresh().sense.status["state"] == "none"
+    return f"following session {rest}{', once it can be read' if is_absent else ''}"
+
+
+def _neuro(talk: Talk, rest: str) -> str | None:
+    words, question = running.parsed(rest)
+    outputs: list[str | None] = []
+    talk.screen.lend(lambda: outputs.append(running.run(words, talk.feed.scope, captures=bool(question))))
+    talk.feed.refresh()
+    if question and not outputs[0]:
+        return "the command failed or wrote nothing, so the model was not asked"
+    if question:
+        talk.turn(question, outputs[0])
+    return None
+
+
+def _compact(talk: Talk, _rest: str) -> str:
+    if not talk.conversation.turns:
+        return "there is nothing to summarise yet"
+    companion = talk.companion(talk.find_model())
+    talk.screen.pending = view.note("summarising (Ctrl-C cancels)")
+    try:
+        scope = companion.scope
+        count = compact(talk.conversation, companion.model, scope.may_share, scope.cancel, is_forced=True)
+    finally:
+        talk.screen.pending = None
+    if not count:
+        raise NeuroError("not-compacted", "nothing was summarised", "The conversation is as it was.")
+    talk.tokens = talk.tokens_of_past()
+    return f"{count} turn(s) were summarised"
+
+
+def _new(talk: Talk, _rest: str) -> str:
+    left = talk.conversation
+    talk.conversation, talk.tokens = conversations.begin(talk.feed.scope.subject), 0
+    return "a new conversation" + (f"; the last is saved as {left.id}" if left.turns else "")
+
+
+_COMMANDS: dict[str, Callable[[Talk, str], str | None]] = {
+    "/help": _help,
+    "/model": _model,
+    "/key": _key,
+    "/exg": _exg,
+    "/neuro": _neuro,
+    "/compact": _compact,
+    "/new": _new,
+    "/quit": lambda talk, _: talk.screen.leave(),
+}
