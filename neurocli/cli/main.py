@@ -9,6 +9,7 @@ from typing import NoReturn
 import typer
 
 from neurocli import __version__
+from neurocli.cli.parameters import streamline
 from neurocli.cli.root import Root
 from neurocli.errors import Exit, NeuroError, UsageError, printable, unexpected
 from neurocli.records.codec import encode
@@ -36,7 +37,7 @@ def _run(arguments: list[str]) -> int:
     if arguments == ["--version"]:
         print(f"neuro {__version__}")
         return Exit.DONE
-    root = Root()
+    root = streamline(Root())
     while len(arguments) > 1 and arguments[0] in _LEADING_FLAGS and not set(arguments) <= set(_LEADING_FLAGS):
         arguments = [*arguments[1:], arguments[0]]
     try:

@@ -7,6 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from neurocli.cli.parameters import streamline
 from neurocli.cli.table import COMMANDS, NAMES
 from neurocli.errors import UsageError, nearest
 
@@ -21,7 +22,7 @@ Examples:
 
 def load_command(name: str) -> Any:
     module = import_module(f"neurocli.cli.commands.{name}{'_' * iskeyword(name)}")
-    command = typer.main.get_command(module.app)
+    command = streamline(typer.main.get_command(module.app))
     command.name = name
     return command
 

@@ -74,9 +74,9 @@ def test_another_programs_record_is_drawn_whatever_its_shape(capsys, kind):
 
 
 @pytest.mark.parametrize(("command", "status"), [("--help", 0), ("status", 3)])
-def test_quick_commands_never_import_numpy(neuro, command, status):
+def test_quick_commands_never_import_numpy_or_pydantic(neuro, command, status):
     imports = neuro(command, status=status, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "neurocli.cli" in imports and "numpy" not in imports
+    assert "neurocli.cli" in imports and "numpy" not in imports and "pydantic" not in imports
 
 
 @pytest.mark.parametrize("name", NAMES)
