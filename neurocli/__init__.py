@@ -26,8 +26,10 @@ _PUBLIC = {
     "label": "api.events",
     "like": "api.search",
     "list_sessions": "api.past_sessions",
+    "notify": "api.notify",
     "publish": "api.events",
     "read": "api.files",
+    "run_protocol": "api.protocols:run",
     "search_labels": "api.search",
     "sleep": "api.sleep",
     "start": "api.sessions",
@@ -42,4 +44,5 @@ __all__ = list(_PUBLIC)
 def __getattr__(name: str) -> Any:
     if name not in _PUBLIC:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_PUBLIC[name]}"), name)
+    module, _, own_name = _PUBLIC[name].partition(":")
+    return getattr(import_module(f"{__name__}.{module}"), own_name or name)

@@ -2,6 +2,7 @@ import os
 import socket
 
 import pytest
+from desktops import stand_in
 from harness import SHARED_DATA, Neuro, skip_or_fail
 from hypothesis import HealthCheck, settings
 
@@ -35,6 +36,16 @@ def no_models(monkeypatch, closed_port):
     monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{closed_port}")
     for service in MODEL_SERVICES:
         monkeypatch.setenv(f"{service.upper()}_BASE_URL", f"http://127.0.0.1:{closed_port}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_mac_desktop(tmp_path_factory):
+    """There a notification needs no variable, only this program."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "PATH", stand_in(tmp_path_factory.mktemp("mac"), "osascript", "echo no desktop >&2; exit 1")
+        )
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -18,6 +18,7 @@ from neurocli.records.types import Record
 from neurocli.stim.refusal import Refusal
 
 _TONE_SECONDS = 2.0  # it fades by itself if the metrics stop
+_BRIEF_SECONDS = 10.0
 
 
 class Effects(contextlib.ExitStack):
@@ -32,6 +33,8 @@ class Effects(contextlib.ExitStack):
         self._senders: dict[str, Sender] = {}
         self._sent: list[Record] = []
         self._step = 0
+        self._block: str | None = None
+        self._shown: set[str] = set()
 
     def prepare(self) -> None:
         """Whatever is slow to open, or may be refused, before the clock starts."""
@@ -68,7 +71,9 @@ class Effects(contextlib.ExitStack):
             if self._beeper and not record["played"]:
                 self._warn_once("the player takes no more sound, so tones are missing")
             self.label(record["tone"], record["at"], step=self._step, played=record["played"])
-        elif kind in ("feedback", "step_end", "measuring") and self._set_tone:
+        elif kind == "step_end" and record["why"] == "time":
+            self._block = None
+        if kind in ("feedback", "step_end", "measuring") and self._set_tone:
             with self._going_silent_on_failure():
                 self._set_tone(record.get("level"), lasting=_TONE_SECONDS)
         yield record
@@ -77,8 +82,16 @@ class Effects(contextlib.ExitStack):
         self._step = step["step"]
         is_block = "label" in step and not ("until" in step or "gesture" in step)
         length = step["duration"] if is_block else None
-        self.label(step.get("label", step["text"]), step["at"], length, step=self._step)
-        self.announce(f"{self._protocol.title} ({self._step}/{step['of']})", step["text"])
+        self.label(step.get("label", step["text"]), step["at"], length, step=self._step, **self.cut_short())
+        self._block = step["label"] if is_block else None
+        # A quick cycle of steps is shown once, or it would bury the desktop.
+        is_repeat = step["duration"] < _BRIEF_SECONDS and "label" not in step and step["text"] in self._shown
+        self._shown.add(step["text"])
+        self.announce(f"{self._protocol.title} ({self._step}/{step['of']})", step["text"], not is_repeat)
+
+    def cut_short(self) -> dict[str, Any]:
+        """For the next label's context, if a block has ended before its planned time."""
+        return {"ends": self._block} if self._block else {}
 
     def label(self, text: str, at: float, duration: float | None = None, **context: Any) -> None:
         self.label_at(text, self._world.data_time(at), duration, **context)
@@ -94,22 +107,23 @@ class Effects(contextlib.ExitStack):
             if self._world.is_open:
                 self._warn_once(f"a label was not kept ({error.code})")
 
-    def announce(self, title: str, text: str) -> None:
+    def announce(self, title: str, text: str, shown: bool = True) -> None:
         """One that is still waiting its turn is out of date, and is dropped."""
-        if self._notifies or self._speaks:
+        shown = shown and self._notifies
+        if shown or self._speaks:
             if self._announcement and self._step > 1:
                 self._announcement.cancel()
-            self._announcement = self._announcer.submit(self._deliver, title, text)
+            self._announcement = self._announcer.submit(self._deliver, title, text, shown)
 
     def caution(self) -> None:
         if self._notifies and self._protocol.cautions:
             title = f"{self._protocol.title}: take care"
             notify(title, "\n".join(self._protocol.cautions), fallback=False)
 
-    def _deliver(self, title: str, text: str) -> None:
+    def _deliver(self, title: str, text: str, shown: bool) -> None:
         if self._speaks:
             speech.say(text)
-        if self._notifies:
+        if shown:
             notify(title, text)
 
     def _pulse(self, pulse: Record) -> Iterator[Record]:

@@ -84,8 +84,9 @@ class Run:
         if self._begin is not None and end is not None:
             text = protocol.name if self.arm == "practice" else "quiet rest"
             effects.label_at(text, self._begin, end - self._begin, outcome=outcome, title=protocol.title)
-            effects.label(f"protocol {outcome}", length, reason=reason)
-        effects.announce(protocol.title, "Finished." if outcome == "completed" else f"Stopped: {reason}.")
+            effects.label(f"protocol {outcome}", length, reason=reason, **effects.cut_short())
+        if not protocol.quiet_end:
+            effects.announce(protocol.title, "Finished." if outcome == "completed" else f"Stopped: {reason}.")
         if runner.found_rate and header.get("live") and outcome == "completed":
             resonance.store_rate(self._subject, runner.found_rate)
         evidence.record_run(result)

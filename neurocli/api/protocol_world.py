@@ -158,11 +158,11 @@ class SessionWorld:
         if self._is_played and (self.trouble or self.speed == 1):
             self._advance(math.inf)
             offset = record["t"] + (age if self.speed == 1 else 0.0) - self.now
-            if (
-                self.trouble or abs(offset - self._offset) > _HOP_SECONDS
-            ):  # after a pause, or a change of pace
+            if self.trouble or abs(offset - self._offset) > _HOP_SECONDS:  # a pause, or a change of pace
                 self._offset = offset
         timed = self._in_run_time(record)
+        if self._is_played and self.speed == 1:  # the backlog of a stall must not run ahead of the clock
+            timed["t"] = min(timed["t"], self.now)
         self._newest = max(self._newest, timed["t"])
         return self._note(None) if self.trouble else timed
 

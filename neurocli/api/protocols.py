@@ -26,6 +26,7 @@ def describe(protocol: Protocol) -> Record:
         record[key] = getattr(protocol, key)
     return record | {
         "prompted": protocol.prompted,
+        "quiet_end": protocol.quiet_end,
         "keywords": list(protocol.keywords),
         "involves": list(protocol.involves),
         "cautions": list(protocol.cautions),

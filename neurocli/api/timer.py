@@ -60,11 +60,16 @@ def run(
     if session and (status := sessions.status(session))["state"] == "none":
         raise no_session(session, status.get("others", ()))
     with ThreadPoolExecutor(1) as announcer:  # a slow desktop must not hold up a deadline
+        current = blocks[0].text
         try:
-            yield from _blocks(blocks, session, lambda *words: announcer.submit(announce, *words), on_tick)
+            for record in _blocks(
+                blocks, session, lambda *words: announcer.submit(announce, *words), on_tick
+            ):
+                current = record["text"]
+                yield record
         except (KeyboardInterrupt, GeneratorExit):
             announcer.shutdown(wait=False, cancel_futures=True)
-            _label("timer stopped", session)
+            _label("timer stopped", session, context={"ends": current})
             raise
 
 
@@ -92,10 +97,10 @@ def _blocks(
     yield {"type": "timer", "t": time.time(), "text": "done", "worked": worked}
 
 
-def _label(text: str, session: str | None, seconds: float | None = None) -> bool:
+def _label(text: str, session: str | None, seconds: float | None = None, context: object = "timer") -> bool:
     """Tried afresh for each block, since a session may come or go meanwhile."""
     try:
-        events.label(text, session, duration=seconds, context="timer", by="protocol")
+        events.label(text, session, duration=seconds, context=context, by="protocol")
     except NeuroError as error:
         if error.code != "no-session":
             warn(f"{text!r} was not labelled: {error.message}")

@@ -31,6 +31,8 @@ def add_event(db: Store, session: int, record: Record) -> None:
     if kind == "label":
         text, lasting, context = str(record.get("text", "")), record.get("duration"), record.get("context")
         lasting = lasting if is_number(lasting) and lasting > 0 else None
+        if isinstance(context, dict) and isinstance(context.get("ends"), str):
+            _cut_short(db, session, context["ends"], t)
         db.execute(
             "INSERT INTO labels (session, t, duration, text, folded, author, context) VALUES (?, ?, ?, ?, ?, ?, ?)",
             (session, t, lasting, text, folded(text), str(record.get("by", "user")), _json(context)),
@@ -40,6 +42,15 @@ def add_event(db: Store, session: int, record: Record) -> None:
     db.execute(
         "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
         (session, t, kind, str(record.get(_NAMED_BY[kind])), _json(detail or None)),
+    )
+
+
+def _cut_short(db: Store, session: int, text: str, t: float) -> None:
+    """A block is labelled as it begins, with its planned length, so only a later label can say that it ended."""
+    db.execute(
+        "UPDATE labels SET duration = max(?3 - t, 0.001)"  # without a length it would stand for a moment
+        " WHERE session = ?1 AND folded = ?2 AND t <= ?3 AND ?3 < t + duration - 0.001",
+        (session, folded(text), t),
     )
 
 

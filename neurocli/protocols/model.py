@@ -22,6 +22,10 @@ class Breath:
     def rate(self) -> float:
         return round(60 / self.cycle, 2)
 
+    def whole(self, seconds: float) -> float:
+        """The nearest length that does not end in mid-breath. Part of a single breath is taken as meant."""
+        return seconds if seconds < self.cycle else round(round(seconds / self.cycle) * self.cycle, 6)
+
     def at_rate(self, rate: float) -> "Breath":
         scale = 60 / rate / self.cycle
         return Breath(tuple((name, seconds * scale) for name, seconds in self.phases), self.personal)
@@ -85,6 +89,8 @@ class Protocol:
     when: str | None = None
     hours: str | None = None
     prompted: bool = False
+    quiet_end: bool = False
+    """Whether the person may be asleep by the end, so that nothing should announce it."""
     involves: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     """Its own, then the standard one for each thing it involves."""

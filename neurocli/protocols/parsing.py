@@ -13,7 +13,7 @@ from neurocli.protocols.tables import Table
 SUBCOMMANDS = ("list", "show", "suggest", "run", "evidence", "check")
 _KEYS = (
     *("name", "title", "category", "purpose", "keywords", "when", "hours", "prompted", "involves"),
-    *("cautions", "target", "direction", "parameters", "moves", "step", "steps"),
+    *("cautions", "target", "direction", "parameters", "moves", "quiet_end", "step", "steps"),
 )
 _CLOCK = r"([01]?\d|2[0-3]):[0-5]\d"
 _LARGEST = 100_000
@@ -49,6 +49,7 @@ def parse_protocol(
         when=table.condition("when") if "when" in table else None,
         hours=_hours(table) if "hours" in table else None,
         prompted=table.flag("prompted"),
+        quiet_end=table.flag("quiet_end"),
         involves=involves,
         cautions=tuple(dict.fromkeys((*table.texts("cautions"), *(STANDARD[thing] for thing in involves)))),
         target=table.metric("target") if "target" in table else None,

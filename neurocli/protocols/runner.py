@@ -70,7 +70,8 @@ class Runner:
     def run(self, world: World) -> Iterator[Record]:
         for number, step in enumerate(self._protocol.steps, 1):
             if step.breath and step.breath.personal and (rate := self.found_rate or self._best_rate):
-                step = replace(step, breath=step.breath.at_rate(rate))
+                breath = step.breath.at_rate(rate)
+                step = replace(step, breath=breath, duration=breath.whole(step.duration))
             began = self.at
             yield step_record(self._protocol, number, step, began)
             why = yield from self._follow(step, world)
@@ -124,9 +125,8 @@ class Runner:
                 yield self._progress(step, world.now)
             else:
                 cue = due.popleft()[1]
-                if (
-                    world.now - until < _STALE_CUE_SECONDS
-                ):  # a computer that slept must not catch up in a burst
+                # A computer that slept must not catch up in a burst.
+                if world.now - until < _STALE_CUE_SECONDS:
                     yield {**cue, "at": round(world.now, 6)}
 
     def _take(self, record: Record, step: Step) -> Generator[Record, None, str | None]:

@@ -54,10 +54,13 @@ def _step(step: Table, moves: tuple[str, ...]) -> Step:
     for key, needed in (("hold", "until"), ("trial", "breath")):
         if key in step and needed not in step:
             raise step.fault(f"{key} needs {needed!r} in the same step")
+    text, duration = step.text("text"), step.seconds("duration", 0.05, MAX_SECONDS)
+    if breath := _breath(step) if "breath" in step else None:
+        duration = breath.whole(duration)
     return Step(
-        text=step.text("text"),
-        duration=(duration := step.seconds("duration", 0.05, MAX_SECONDS)),
-        breath=_breath(step) if "breath" in step else None,
+        text=text,
+        duration=duration,
+        breath=breath,
         until=step.condition("until") if "until" in step else None,
         hold=step.seconds("hold", 0, duration, 0),
         gesture=_gesture(step) if "gesture" in step else None,

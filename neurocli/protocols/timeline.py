@@ -7,7 +7,11 @@ from typing import Any
 from neurocli.protocols.model import Protocol, Step
 from neurocli.records.types import Record
 
-_REST = "This time, simply rest. Sit comfortably and breathe as you usually do. There is nothing else to do."
+# Closing the eyes alone moves most metrics, so a rest with open eyes would flatter a practice with closed ones.
+_REST = (
+    "This time, simply rest. Sit or lie as you do for the practice, and if you close your eyes for it, "
+    "close them now too. Breathe as you usually do. There is nothing else to do."
+)
 
 
 def step_record(protocol: Protocol, number: int, step: Step, at: float) -> Record:

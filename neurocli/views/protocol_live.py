@@ -27,11 +27,11 @@ _LABEL_WIDTH, _TAIL_WIDTH, _WIDEST = 17, 12, 100
 
 def draw_run(console: Console, records: Iterable[Record], has_keys: bool) -> None:
     """Redraws in place on a terminal. Elsewhere, as in cron's mail, each step is a line."""
-    screen = _Screen(min(console.width, _WIDEST), has_keys)
+    screen = RunScreen(min(console.width, _WIDEST), has_keys)
     live = Live(console=console, auto_refresh=False, transient=True)
     with contextlib.ExitStack() as drawing:
         for record in records:
-            if console.is_interactive and screen.is_edge_of_block(record):
+            if console.is_interactive and screen.calls_for_bell(record):
                 console.bell()  # the eyes may be closed
             screen.take(record)
             kind = record["type"]
@@ -56,7 +56,7 @@ def measuring_note(record: Record) -> str:
     return "measuring again" if record["ok"] else f"unmeasured: {record['reason']}"
 
 
-class _Screen:
+class RunScreen:
     def __init__(self, width: int, has_keys: bool) -> None:
         self._width, self._has_keys = width, has_keys
         self._bar_width = max(5, width - 4 - _LABEL_WIDTH - _TAIL_WIDTH)
@@ -64,7 +64,10 @@ class _Screen:
         self._values: deque[float] = deque(maxlen=self._bar_width)
         self._sampled_at = -math.inf
 
-    def is_edge_of_block(self, record: Record) -> bool:
+    def calls_for_bell(self, record: Record) -> bool:
+        """At each edge of a labelled block, and at the end."""
+        if record["type"] == "protocol_run":
+            return not self._newest["protocol"]["quiet_end"]
         return record["type"] == "step" and ("label" in record or "label" in self._newest.get("step", ()))
 
     def take(self, record: Record) -> None:

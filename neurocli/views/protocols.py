@@ -111,6 +111,16 @@ def check_lines(checks: list[Record]) -> RenderableType:
     return Group(*lines)
 
 
+def _unmeasured(run: Record) -> str:
+    """Many headsets lack the sensor for a pulse, and their owners would otherwise keep trying."""
+    if run["sid"]:
+        from neurocli.stages.metrics.registry import BY_KEY
+
+        if (metric := BY_KEY.get(run["target"])) and metric.needs:
+            return f"not measured; it needs {metric.needs}"
+    return "not measured"
+
+
 def run_summary(run: Record) -> RenderableType:
     why = f" ({run['reason']})" if run["reason"] else ""
     title = plain(f"{run['outcome'].capitalize()} after {minutes(run['duration'])}{why}")
@@ -118,7 +128,7 @@ def run_summary(run: Record) -> RenderableType:
     rows: list[tuple[str, str | None]] = []
     if run["target"]:
         measured = f"{number(run['before'])} before, {number(run['during'])} during"
-        rows.append((aim(run) or "", "not measured" if run["during"] is None else measured))
+        rows.append((aim(run) or "", _unmeasured(run) if run["during"] is None else measured))
     if "rewarded" in run:
         rows.append(("rewarded", f"{run['rewarded']:.0%} of clean time"))
     if "best_rate" in run:

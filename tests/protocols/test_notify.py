@@ -63,6 +63,11 @@ def test_a_bus_that_never_answers_is_given_up_on(monkeypatch, tmp_path):
         assert "did not answer" in notify("Hello")["reason"]
 
 
+def test_on_a_mac_the_tests_reach_no_desktop(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert notify("Hello")["reason"] == "osascript failed: no desktop"
+
+
 def test_osascript_gets_the_text_as_arguments(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", stand_in(tmp_path, "osascript", 'printf "%s\\n" "$@" > "$0.args"'))
     monkeypatch.setattr(sys, "platform", "darwin")

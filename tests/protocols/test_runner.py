@@ -104,3 +104,10 @@ def test_the_pacer_fills_holds_and_empties():
     box = Breath((("in", 4), ("hold", 4), ("out", 4), ("rest", 4)))
     seen = [(now["phase"], now["fill"]) for now in (pacer(box, t) for t in (1, 5, 9, 13, 18))]
     assert seen == [("in", 0.25), ("hold", 1), ("out", 0.75), ("rest", 0), ("in", 0.5)]
+
+
+@pytest.mark.parametrize(("best_rate", "seconds"), [(None, 60), (5.2, 5 * 60 / 5.2)])
+def test_a_breathing_step_lasts_whole_breaths(best_rate, seconds):
+    step = {"text": "Breathe.", "duration": 63, "breath": {"rate": 6, "personal": True}}
+    runner, _ = play([step], best_rate=best_rate)
+    assert runner.at == pytest.approx(seconds)

@@ -3,15 +3,19 @@
 import os
 import signal
 import threading
+from itertools import islice
 
 import pytest
 from harness import of_type, wait_for
+from rich.console import Console
 from terminals import on_terminal
 
+import neurocli
 from neurocli.api import evidence, protocols, sessions, streams
 from neurocli.api.protocol_sounds import PITCHES, beep
 from neurocli.errors import RefusedError
 from neurocli.protocols import resonance
+from neurocli.views.protocols import run_summary
 
 PRACTICE = """
 name = "trial"
@@ -21,7 +25,7 @@ step = [
   { text = "Settle.", duration = "3s" },
   { text = "Wait for alpha.", duration = "90s", until = "alpha > 0.5", hold = "1s" },
   { text = "Tense your jaw.", duration = "15s", moves = ["clench"], label = "tensing" },
-  { text = "Rest.", duration = "10m" },
+  { text = "Rest.", duration = "10m", label = "Rest." },
   { text = "Never reached.", duration = "1s" },
 ]
 """
@@ -46,10 +50,39 @@ def test_on_the_simulator_steps_are_labelled_wait_for_alpha_and_stop_at_a_clench
     assert ours["Rest."]["t"] - ours["tensing"]["t"] == pytest.approx(15, abs=1e-3)
     assert ours["Rest."]["context"] == {"protocol": "trial", "step": 4}
     assert ours["trial"]["t"] + ours["trial"]["duration"] == pytest.approx(closed + 25, abs=1)
+    lengths = {text: neurocli.describe_session(f"label:{text}")["duration"] for text in ("tensing", "Rest.")}
+    assert lengths == pytest.approx({"tensing": 15, "Rest.": closed + 25 - ours["Rest."]["t"]}, abs=1)
     (run,) = evidence.past_runs("trial")
     assert (run["outcome"], result.records[-1]["reason"]) == ("stopped", "a clench")
     assert 0.2 < run["during"] < 0.6
     assert "Move your neck slowly" in result.stderr
+
+
+def test_evidence_finds_eyes_that_closed_in_each_run_and_nothing_in_plain_rest(neuro):
+    script = ",".join(f"{70 + 36 * i}:closed:14" for i in range(6))
+    neuro("start", "sim", "--speed", "25", "-o", f"script={script}", "-o", "seed=1")
+    labels = streams.subscribe("label")
+    next(labels)
+    list(streams.subscribe("metrics", duration=8))
+    for _ in range(5):
+        list(neurocli.run_protocol({**brief(6), "name": "plain"}))
+    for _ in islice((label for label in labels if label.get("text") == "eyes closed"), 6):
+        list(neurocli.run_protocol({**brief(10), "name": "planted"}))
+    found = {record["name"]: record["during"] for record in neuro("protocol", "evidence").records}
+    assert found["planted"]["verdict"] == "higher"
+    assert abs(found["plain"]["effect"]) < 0.1 < found["planted"]["effect"]
+
+
+@pytest.mark.parametrize(("quiet_end", "last"), [(False, ["Finished."]), (True, [])])
+def test_a_quick_cycle_is_shown_once_and_a_sleeper_is_not_woken(quiet_end, last, monkeypatch):
+    shown, said = [], []
+    monkeypatch.setattr("neurocli.api.desktop.show", lambda title, body, urgent: shown.append(body))
+    monkeypatch.setattr("neurocli.api.speech.require", lambda: None)
+    monkeypatch.setattr("neurocli.api.speech.say", said.append)
+    cycle = {"repeat": 2, "steps": [{"text": text, "duration": 0.2} for text in ("Left.", "Right.")]}
+    list(protocols.run({"quiet_end": quiet_end, "step": [cycle]}, notify=True, speak=True))
+    assert shown == ["Left.", "Right.", *last]
+    assert said == [*["Left.", "Right."] * 2, *last]
 
 
 def test_an_oddball_is_heard_and_averaged_and_a_run_outlives_its_session(neuro, monkeypatch):
@@ -104,7 +137,7 @@ def test_a_terminal_shows_cautions_and_the_pacer_and_takes_keys(neuro):
         '[[step]]\ntext = "[red]a\\u001b[2J"\nduration = 0.3\nbreath = { rate = 6 }'
     )
     drawn = on_terminal(neuro, "neuro protocol p.toml")[1]
-    assert all(part in drawn for part in ("Step 1 of 1", "Breathe in", "[red]a\\x1b[2J", "Completed"))
+    assert all(part in drawn for part in ("Step 1 of 1", "Breathe in", "[red]a\\x1b[2J", "Completed", "\a"))
 
 
 def test_another_thread_or_closing_the_iterator_stops_a_run():
@@ -124,8 +157,14 @@ def test_another_thread_or_closing_the_iterator_stops_a_run():
 def test_the_control_is_a_quiet_rest_of_the_same_length(monkeypatch):
     monkeypatch.setattr(evidence, "draw_arm", lambda name, subject: "control")
     records = list(protocols.run(brief(0.05, 0.1), control=True))
-    assert [(step["duration"], "rest" in step["text"]) for step in of_type(records, "step")] == [(0.15, True)]
+    assert [(step["duration"], "eyes" in step["text"]) for step in of_type(records, "step")] == [(0.15, True)]
     assert [(run["arm"], run["randomised"]) for run in evidence.past_runs()] == [("control", True)]
+
+
+def test_the_summary_says_what_an_unmeasured_target_needs(capsys):
+    *_, run = protocols.run({**brief(0.05), "target": "rmssd"})
+    Console(width=200).print(run_summary({**run, "sid": "abc"}))
+    assert "not measured; it needs" in capsys.readouterr().out
 
 
 def test_a_stored_breathing_rate_is_its_subjects_alone():

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 from terminals import on_terminal
 
+import neurocli
 from neurocli.api import timer
 from neurocli.errors import NoSessionError, UsageError
 
@@ -55,6 +56,8 @@ def test_blocks_are_labelled_and_so_is_an_early_end(neuro):
         ("break", 600),
         ("timer stopped", None),
     ]
+    (kept,) = [hit for hit in neurocli.search_labels("break", mode="words") if hit["text"] == "break"]
+    assert kept["duration"] == pytest.approx(seen[2]["t"] - seen[1]["t"], abs=0.002)
 
 
 def test_a_terminal_gets_a_bar_and_a_bell(neuro):
