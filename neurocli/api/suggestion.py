@@ -12,7 +12,7 @@ from neurocli.errors import NoSessionError
 from neurocli.history.protocol_runs import note_offer, offers_to, runs_of
 from neurocli.protocols.evidence import weigh
 from neurocli.protocols.library import load_all
-from neurocli.protocols.suggestion import Moment, best_fit
+from neurocli.protocols.suggestion import CRISIS_ADVICE, Moment, best_fit, speaks_of_crisis
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
 from neurocli.stages.baseline import load_baseline
@@ -28,6 +28,8 @@ def suggest(
     words: str = "", session: str | None = None, subject: str | None = None, *, again: bool = False
 ) -> Record:
     """A `suggestion`, whose `name` is null if there is nothing to offer. `words` or `again` end the quiet."""
+    if speaks_of_crisis(words):
+        return {"type": "suggestion", "name": None, "signal": None, "reasons": [CRISIS_ADVICE]}
     now, status, words = time.time(), sessions.status(session), words.strip()
     whose = subject or status.get("subject") or config.subject()
     state = _state(status) if whose == (status.get("subject") or whose) else {}

@@ -94,6 +94,7 @@ _FIRST = (
         digest TEXT, -- of its samples, once it is imported
         opening TEXT, -- of its first samples
         first REAL, -- set if the session was measured from it
+        clock REAL, -- the session's time at its first EEG sample, which an undated EDF loses
         UNIQUE (path, member)
     )""",
     "CREATE INDEX recordings_by_fingerprint ON recordings (fingerprint)",
@@ -156,7 +157,4 @@ _FIRST = (
     )""",
 )
 
-# The session's time at a recording's first EEG sample. EDF and the like lose it if the session has no date.
-_RECORDING_CLOCKS = ("ALTER TABLE recordings ADD COLUMN clock REAL",)
-
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_FIRST, _RECORDING_CLOCKS)
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_FIRST,)

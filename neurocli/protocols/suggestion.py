@@ -1,5 +1,6 @@
 """Picks the one protocol that best fits a moment, and says why."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,6 +14,15 @@ from neurocli.stages.expression import parse_expression
 _ONLY_ON_REQUEST = frozenset(("breath-hold", "fast-breathing", "cold", "fasting", "distress"))
 _NOT_PRACTICES = ("experiment",)
 _FRESH_AFTER_SECONDS = 4 * 3600.0
+_CRISIS = r"suicid|self[- ]?harm|overdos|(kill|hurt|harm|cut)\w* myself|end(ing)? (my life|it all)|want to die"
+CRISIS_ADVICE = (
+    "this deserves a person, not an exercise. Please call your local emergency number or a crisis line, or "
+    "tell someone near you, now"
+)
+
+
+def speaks_of_crisis(words: str) -> bool:
+    return bool(re.search(_CRISIS, words, re.IGNORECASE))
 
 
 @dataclass(frozen=True)

@@ -111,6 +111,12 @@ def test_what_a_suggestion_weighs():
     assert offered(14, words="a plunge") == "icy"
 
 
+def test_words_about_self_harm_get_help_and_no_protocol():
+    offer = suggest("I can't sleep and I want to hurt myself")
+    assert offer["name"] is None
+    assert "emergency" in offer["reasons"][0]
+
+
 def test_every_hour_has_something_to_offer_without_a_signal():
     assert all(best_fit(load_all()[0], Moment(datetime(2026, 3, 14, hour).timestamp())) for hour in range(24))
 
