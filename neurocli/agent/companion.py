@@ -58,7 +58,7 @@ class Companion:
         request = self.request(prepared)
         return {**self._context_record(prepared, request), **asdict(request)}
 
-    def answer(self, prompt: str, piped: str | None = None) -> Iterator[Record]:
+    def answer(self, prompt: str, piped: str | None = None) -> Generator[Record, None, None]:
         """`context`, then `text`, `tool_call` and `tool_result` records as they come, and last a `reply`.
 
         However it ends, the conversation keeps what was said.

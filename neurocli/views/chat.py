@@ -44,7 +44,7 @@ def question(text: str, hint: str) -> Text:
 def failure(error: NeuroError) -> RenderableType:
     if error.code == "cancelled":
         return note(error.message)
-    hint = error.hint.replace("neuro key add", "/key")
+    hint = error.hint.replace("neuro key add", "/key").replace("--model", "/model")
     if "--continue" in hint:
         hint = "The conversation is kept: ask again, or try another /model."
     hint = _GET_A_MODEL if error.code == "no-model" else hint

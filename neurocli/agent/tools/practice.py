@@ -78,7 +78,7 @@ def _guide(use: Use, protocol: Protocol, details: list[str]) -> str:
     cautions = [f"Caution: {caution}" for caution in protocol.cautions]
     question = f"Start {protocol.title} ({format_duration(protocol.duration)})?"
     detail = "\n".join(filter(None, [protocol.purpose, *details, *cautions]))
-    use.get_approval(question, detail, is_harmless=not (cautions or details))
+    use.get_approval(question, detail, is_harmless=not (protocol.involves or details))
     result = _follow(use, protocol)
     if not (use.scope.may_share and use.scope.senses):  # even why it stopped may come from the signal
         return "It has ended. The user has seen the result, which is not shared with you."

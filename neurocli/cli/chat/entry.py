@@ -47,7 +47,8 @@ class Entry:
         return typed
 
     def end_secrets(self) -> None:
-        self.buffer.reset()
+        if self.secret_title:
+            self.buffer.reset()
         self.secret_title = None
 
     def interrupt(self) -> None:
@@ -58,8 +59,7 @@ class Entry:
         self._secrets.put(None)
         if self.question:
             self.question.answers.put(None)
-        if self.secret_title:
-            self.end_secrets()
+        self.end_secrets()
 
     def keys(self, on_snapshot: Callable[[], None]) -> KeyBindings:
         keys = KeyBindings()

@@ -11,9 +11,11 @@ from neurocli.cli.person import answer_text
 from neurocli.errors import NeuroError
 from neurocli.records.types import Record
 from neurocli.views import chat as view
-from neurocli.views.reply import aside
+from neurocli.views.protocol_live import RunScreen
+from neurocli.views.protocols import heading, run_summary
 
 _POLL_SECONDS = 0.1
+_WIDEST_PANEL = 100
 
 
 @dataclass
@@ -21,6 +23,7 @@ class ChatPerson:
     screen: Screen
     entry: Entry
     feed: Feed
+    _run: RunScreen | None = None
 
     def approve(self, question: str, detail: str, by_gesture: bool = True, is_harmless: bool = False) -> bool:
         offer = Offer.for_question(self.feed.scope, by_gesture, is_harmless)
@@ -37,8 +40,19 @@ class ChatPerson:
         return answer[0]
 
     def show(self, record: Record) -> None:
-        if told := aside(record):
-            self.screen.say(view.note(told))
+        """A protocol's run, in the panel that `neuro protocol run` has."""
+        if record["type"] == "protocol":
+            self._run = RunScreen(min(self.screen.width, _WIDEST_PANEL), has_keys=False)
+            self.screen.say(heading(record))
+        if not self._run:
+            return
+        self._run.take(record)
+        if record["type"] == "progress":
+            self.screen.pending = self._run.panel(record)
+            self.screen.redraw()
+        elif record["type"] == "protocol_run":
+            self.screen.pending = self._run = None
+            self.screen.say(run_summary(record))
 
     def _answer(self, asked: Question, offer: Offer) -> tuple[bool, str] | None:
         is_shown, cancel = threading.Event(), self.entry.cancel

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 
 from neurocli.agent.scope import Scope
 from neurocli.cli.piped import MAX_BYTES
-from neurocli.errors import NeuroError, UsageError
+from neurocli.daemon.wire import ERROR_PREFIX
+from neurocli.errors import Exit, NeuroError, UsageError
 
 _INTO_ASK = re.compile(r"""((?:[^'"|]|'[^']*'|"[^"]*")*)\|\s*(?:neuro\s+)?ask\b(.*)""", re.DOTALL)
 _OPERATORS = {"|", "||", "&", "&&", ";", ">", ">>", "<"}
@@ -37,7 +38,7 @@ def parsed(text: str) -> tuple[list[str], str | None]:
 
 
 def run(words: list[str], scope: Scope, captures: bool) -> str | None:
-    """On the main thread. Returns the output if it was to be captured and the command succeeded."""
+    """On the main thread. Returns what was captured, or None after an error or an interruption."""
     whose = {"NEURO_SESSION": scope.session or "", "NEURO_SUBJECT": scope.subject or ""}
     command = [sys.executable, "-P", "-m", "neurocli", *words]
     stdout = subprocess.PIPE if captures else None
@@ -46,7 +47,8 @@ def run(words: list[str], scope: Scope, captures: bool) -> str | None:
             output = child.stdout.read(MAX_BYTES + 1) if child.stdout else b""
             if len(output) > MAX_BYTES:
                 raise NeuroError("too-long", "the command wrote over 32 MiB", "Give a stream --for D.")
-            return output.decode(errors="replace") if child.wait() == 0 and captures else None
+            is_whole = child.wait() in list(Exit) and ERROR_PREFIX not in output
+            return output.decode(errors="replace") if is_whole else None
         finally:
             child.terminate()
 

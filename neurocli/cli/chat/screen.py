@@ -47,6 +47,11 @@ class Screen:
             before_render=lambda _: self._catch_up(),
         )
 
+    @property
+    def width(self) -> int:
+        """Without the last column, where a full line would wrap on some terminals."""
+        return self._app.output.get_size().columns - 1
+
     def run(self) -> None:
         try:
             while job := self._run_until_job():
@@ -87,6 +92,7 @@ class Screen:
             raise error
 
     def _run_until_job(self) -> Job | None:
+        self.write_finished()
         self._is_first_drawing = True
         with contextlib.redirect_stderr(_Messages(self.say)), contextlib.suppress(EOFError):
             return self._app.run(handle_sigint=False, set_exception_handler=False)
@@ -111,8 +117,7 @@ class Screen:
             self._app.output.flush()
 
     def _drawn(self, shown: RenderableType) -> str:
-        rows, columns = self._app.output.get_size()
-        self._console.size = (columns, rows)
+        self._console.size = (self.width + 1, self._app.output.get_size().rows)
         with self._console.capture() as captured:
             self._console.print(shown)
         return captured.get()
@@ -147,7 +152,7 @@ class Screen:
         return Layout(HSplit(parts), focused_element=typed)
 
     def _footer_text(self) -> ANSI:
-        return ANSI(self._drawn(self._footer(self._app.output.get_size().columns - 1)).rstrip("\n"))
+        return ANSI(self._drawn(self._footer(self.width)).rstrip("\n"))
 
 
 class _Messages(io.StringIO):

@@ -8,6 +8,7 @@ from neurocli import config, keys
 from neurocli.agent import conversation as conversations
 from neurocli.agent.fitting import compact
 from neurocli.agent.providers import PROVIDERS, choose_model, list_models
+from neurocli.agent.providers.endpoint import ANY_SERVER
 from neurocli.api import keys as keys_api
 from neurocli.cli.chat import grammar, running
 from neurocli.cli.chat.talk import Talk
@@ -15,7 +16,7 @@ from neurocli.errors import NeuroError, UsageError, nearest
 from neurocli.records.durations import format_duration, parse_duration
 from neurocli.views import chat as view
 
-_SERVICES = [*(name for name in PROVIDERS if name != "ollama"), "emotiv"]
+_SERVICES = [*(name for name in PROVIDERS if name != "ollama"), ANY_SERVER, "emotiv"]
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.1, 3600.0
 _MODELS_SHOWN = 15
 _ALIASES = {"/exit": "/quit", "/?": "/help", "/": "/help"}
@@ -77,7 +78,7 @@ def _key(talk: Talk, rest: str) -> str:
         talk.screen.at_next_drawing(talk.entry.end_secrets)
     if (stored := keys_api.add(service, typed))["from"] == "environment":
         return f"stored, but {stored['variables'][0]} is set, and comes first"
-    if talk.model and talk.model.id.startswith(f"{service}/"):
+    if talk.model:  # it holds the key that it was made with
         talk.model = choose_model(talk.model.id, talk.model.base_url)
     if not talk.model and service in PROVIDERS:
         return f"the key for {service} is stored; the model is {talk.find_model().id}"

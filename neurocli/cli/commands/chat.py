@@ -81,7 +81,7 @@ def _model_if_any(
 
 
 def _saved(subject: str | None) -> list[Record]:
-    found = []
+    found: list[Record] = []
     for conversation in map(conversations.load, conversations.saved_paths(subject)):
         if turns := [turn for turn in conversation.turns if not turn.replaces]:
             facts = {"time": turns[-1].time, "turns": len(turns), "model": turns[-1].model}
