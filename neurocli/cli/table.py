@@ -67,6 +67,9 @@ COMMANDS: dict[str, dict[str, str]] = {
         "memory": "Show, edit or clear what the companion remembers.",
         "style": "Show, reset or switch off the fit of the companion's style.",
     },
+    "Views": {
+        "monitor": "Watch and control a session in a browser.",
+    },
     "Other programs": {
         "bridge": "Send to LSL or OSC, or take LSL markers.",
     },

@@ -14,6 +14,7 @@ from neurocli.views.calibration import baseline_summary, reset_summary
 from neurocli.views.catalogue import export_summary, imported_line
 from neurocli.views.curves import erp_page, psd_view
 from neurocli.views.emotiv import key_line, training_line
+from neurocli.views.monitors import monitor_text
 from neurocli.views.phase import phase_score_page
 from neurocli.views.processors import processor_line
 from neurocli.views.readings import pipeline_rows, reading_rows
@@ -126,6 +127,7 @@ def _published(counts: Record) -> RenderableType:
 SUMMARIES: dict[str, Callable[[Record], RenderableType]] = {
     "status": _status,
     "stim_status": stim_status,
+    "monitor": monitor_text,
     "recorded": _recorded,
     "interrupted": _interrupted,
     "recovered": _recovered,

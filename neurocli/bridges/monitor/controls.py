@@ -1,0 +1,106 @@
+"""What a page may ask for. Every request passes through `Controls.run`."""
+
+import threading
+from collections.abc import Callable
+
+from neurocli.api import events, sessions, stim
+from neurocli.bridges.monitor.chat import Chat
+from neurocli.bridges.monitor.settings import Settings
+from neurocli.errors import NeuroError, RefusedError, no_session, suggest
+from neurocli.records.codec import decode
+from neurocli.records.types import Record, is_number
+
+MAX_MESSAGE_BYTES = 64 * 2**10
+_MAX_SPEED = 1000
+
+
+def parse(message: str | bytes) -> Record:
+    raw = message.encode() if isinstance(message, str) else message
+    if len(raw) > MAX_MESSAGE_BYTES:
+        raise NeuroError("too-large", f"a message may have at most {MAX_MESSAGE_BYTES} bytes", "Shorten it.")
+    try:
+        return decode(raw)
+    except (ValueError, RecursionError) as error:
+        raise _bad(f"the message cannot be read: {error}") from error
+
+
+class Controls:
+    def __init__(self, settings: Settings, chat: Chat) -> None:
+        self._seen: Record | None = None
+        self._settings, self._session = settings, settings.session
+        self._reporting = threading.Lock()
+        self._actions: dict[str, Callable[[Record], Record | None]] = {
+            "play": lambda _: self._player("resume"),
+            "pause": lambda _: self._player("pause"),
+            "restart": lambda _: self._restart(),
+            "skip": lambda request: self._player("seek", _number(request, "seconds"), relative=True),
+            "speed": lambda request: self._player("speed", _speed(request)),
+            "stop": lambda _: sessions.stop(self._session),
+            "mark": lambda request: events.label(_text(request), self._session),
+            "report": lambda _: self._report(),
+            "disarm": lambda _: stim.disarm(),
+            "chat": lambda request: chat.ask(_text(request)),
+            "cancel": lambda _: chat.cancel(),
+        }
+
+    def run(self, request: Record) -> Record:
+        if self._settings.read_only:
+            raise RefusedError("read-only", "this monitor is read-only", "Start one without --read-only.")
+        if (action := self._actions.get(name := request["type"])) is None:
+            raise NeuroError(
+                "bad-message", f"there is no control {name[:40]!r}", suggest(name[:40], self._actions)
+            )
+        result = action(request) or {}
+        return {
+            "type": "done",
+            "control": name,
+            **{key: result[key] for key in ("path", "disarmed") if key in result},
+        }
+
+    def _player(self, action: str, value: float | None = None, relative: bool = False) -> Record:
+        return sessions.control_player(action, self._session, value, relative)
+
+    def _restart(self) -> Record:
+        self._player("seek", 0.0)
+        return self._player("resume")
+
+    def _report(self) -> Record:
+        from neurocli.views.report import write_report
+
+        if self._seen is None:
+            raise no_session(self._session)
+        if not self._reporting.acquire(blocking=False):
+            raise NeuroError("busy", "a report is already being written", "Wait for it.")
+        try:
+            return write_report(self._seen["sid"], subject=self._seen["subject"])
+        finally:
+            self._reporting.release()
+
+    def notice(self, status: Record) -> None:
+        """Remembers the session, so that it can be reported on after its end."""
+        if status["sid"]:
+            self._seen = status
+
+
+def _bad(message: str) -> NeuroError:
+    return NeuroError(
+        "bad-message", message, 'Send a JSON object like {"type": "mark", "text": "eyes closed"}.'
+    )
+
+
+def _number(request: Record, key: str) -> float:
+    if not is_number(value := request.get(key)) or abs(value) > 1e7:
+        raise _bad(f"{request['type']} needs a number, {key!r}")
+    return value
+
+
+def _speed(request: Record) -> float:
+    if not 1 / _MAX_SPEED <= (factor := _number(request, "factor")) <= _MAX_SPEED:
+        raise _bad(f"the speed must be between {1 / _MAX_SPEED} and {_MAX_SPEED}")
+    return factor
+
+
+def _text(request: Record) -> str:
+    if not isinstance(text := request.get("text"), str) or not text.strip():
+        raise _bad(f"{request['type']} needs some 'text'")
+    return text.encode(errors="replace").decode().strip()

@@ -1,0 +1,63 @@
+"""Decides who gets in, and serves the page's files."""
+
+import hmac
+from http import HTTPStatus
+from importlib.resources import files
+from urllib.parse import parse_qs
+
+from websockets.datastructures import Headers
+from websockets.http11 import Request, Response
+
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_WRONG_TOKEN = "This link's token is wrong or out of date. For the current link, run: neuro monitor list"
+
+
+class Door:
+    def __init__(self, port: int, token: str) -> None:
+        self._token = token.encode()
+        names = ("127.0.0.1", "localhost")
+        self._hosts = [f"{name}:{port}" for name in names] + (list(names) if port == 80 else [])
+        self._files = {
+            f"/{file.name}": (file.read_bytes(), _TYPES[ending])
+            for file in (files("neurocli.views") / "monitor").iterdir()
+            if (ending := file.name.rpartition(".")[2]) in _TYPES
+        }
+        self._files["/"] = self._files.pop("/index.html")
+
+    def answer(self, request: Request) -> Response | None:
+        """None lets a WebSocket in. Styles and scripts hold no data, and need no token."""
+        path, _, query = request.path.partition("?")
+        hosts, origins = request.headers.get_all("Host"), request.headers.get_all("Origin")
+        if len(hosts) != 1 or hosts[0].lower() not in self._hosts:
+            return self._refusal(HTTPStatus.FORBIDDEN, f"The monitor answers only as {self._hosts[0]}.")
+        if origins not in ([], [f"http://{hosts[0].lower()}"]):
+            return self._refusal(HTTPStatus.FORBIDDEN, "The monitor does not answer other sites' pages.")
+        if path in ("/", "/ws") and not self._has_token(query):
+            return self._refusal(HTTPStatus.FORBIDDEN, _WRONG_TOKEN)
+        if path == "/ws":
+            return None
+        if path not in self._files:
+            return self._refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
+        return self._response(HTTPStatus.OK, *self._files[path])
+
+    def _has_token(self, query: str) -> bool:
+        given = parse_qs(query).get("token", [""])[0]
+        return hmac.compare_digest(given.encode(errors="replace"), self._token)
+
+    def _refusal(self, status: HTTPStatus, why: str) -> Response:
+        return self._response(status, f"{why}\n".encode(), "text/plain")
+
+    def _response(self, status: HTTPStatus, body: bytes, kind: str) -> Response:
+        sockets = " ".join(f"ws://{host}" for host in self._hosts)  # Safari's 'self' leaves these out
+        headers = {
+            "Content-Type": f"{kind}; charset=utf-8",
+            "Content-Length": str(len(body)),
+            "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+            f"connect-src 'self' {sockets}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+            "Cross-Origin-Resource-Policy": "same-origin",
+            "Referrer-Policy": "no-referrer",
+            "X-Content-Type-Options": "nosniff",
+            "Cache-Control": "no-store",
+            "Connection": "close",
+        }
+        return Response(status.value, status.phrase, Headers(headers), body)

@@ -1,0 +1,53 @@
+"""Cuts the session's status and events down to what the page shows."""
+
+from neurocli.agent.scope import Scope
+from neurocli.agent.sensing import Sense, sense
+from neurocli.dsp.spectrum import BANDS
+from neurocli.records.types import Record
+
+EVENTS = ("label", "gesture", "stim", "gap", "state")
+_MAX_TEXT = 500
+_STATUS = "session sid state reason source subject live simulated t player recording stim battery last_error warnings"
+_METRICS = (
+    *BANDS,
+    "focus",
+    "relaxation",
+    "stress",
+    "drowsiness",
+    "hr",
+    "head_pitch",
+    "head_roll",
+    "stillness",
+)
+_EVENT = "t seq text by gesture action target ok sham reason state duration stream"
+
+
+def status_message(status: Record, subject: str | None) -> Record:
+    metrics, quality = status.get("metrics") or {}, status.get("quality") or {}
+    sensed = Sense(status)
+    if status["state"] != "none" and status.get("subject") != subject:
+        sensed = sense(Scope(status["session"], subject))
+    return {
+        "type": "status",
+        **{key: status.get(key) for key in _STATUS.split()},
+        "ambient": sensed.line,
+        "ambient_note": sensed.note,
+        "metrics": {key: metrics.get(key) for key in _METRICS},
+        "missing": {key: why for key, why in (metrics.get("missing") or {}).items() if key in _METRICS},
+        "spoiled": [key for key in metrics.get("spoiled") or () if key in _METRICS],
+        "quality": {
+            name: {"state": channel.get("state"), "reason": channel.get("reason")}
+            for name, channel in (quality.get("channels") or {}).items()
+        },
+    }
+
+
+def event_message(record: Record) -> Record:
+    """Any program can publish an event, so only plain values of a bounded size are passed on."""
+    fields = {key: value for key in _EVENT.split() if isinstance(value := record.get(key), str | int | float)}
+    shortened = {
+        key: f"{value[:_MAX_TEXT]}…"
+        for key, value in fields.items()
+        if isinstance(value, str) and value[_MAX_TEXT:]
+    }
+    return {"type": "event", "kind": record["type"], **fields, **shortened}

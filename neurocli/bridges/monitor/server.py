@@ -1,0 +1,153 @@
+"""Listens on loopback, and keeps each page supplied."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import os
+import secrets
+import signal
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+
+from websockets.asyncio import server as websocket
+from websockets.exceptions import ConnectionClosed
+
+from neurocli.bridges.monitor.chat import Chat
+from neurocli.bridges.monitor.controls import Controls, parse
+from neurocli.bridges.monitor.door import Door
+from neurocli.bridges.monitor.feed import Feed
+from neurocli.bridges.monitor.hub import Hub, Outbox
+from neurocli.bridges.monitor.registry import registered
+from neurocli.bridges.monitor.settings import Settings
+from neurocli.errors import NeuroError, unexpected
+from neurocli.records.codec import encode
+from neurocli.records.types import Record
+
+MAX_PAGES = 32
+_HANG_UP_BYTES = 2**20  # a larger message is not even read
+_NICENESS = 10  # below the user's own loop, and below the session's pipeline
+
+
+def serve(settings: Settings, on_ready: Callable[[Record], None]) -> None:
+    """Runs until SIGTERM. `on_ready` gets the `monitor` record."""
+    with _listening(settings.port) as listener:
+        port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
+        monitor = {"type": "monitor", "url": f"http://127.0.0.1:{port}/?token={token}", **asdict(settings)}
+        monitor |= {"port": port, "pid": os.getpid(), "started": time.time(), "running": True}
+        door = Door(port, token)
+        with registered(monitor):
+            on_ready(monitor)
+            os.nice(_NICENESS)
+            # Not asyncio.run, which would wait for a report that is still being written.
+            asyncio.new_event_loop().run_until_complete(_run(settings, listener, door))
+
+
+def _listening(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        hint = "Choose another with --port, or leave that out. See also: neuro monitor list"
+        if error.errno == errno.EADDRINUSE:
+            raise NeuroError("port-in-use", f"port {port} is already in use", hint) from error
+        raise NeuroError(
+            "cannot-listen", f"cannot listen on port {port}: {os.strerror(error.errno or 0)}", hint
+        ) from error
+
+
+async def _run(settings: Settings, listener: socket.socket, door: Door) -> None:
+    ended = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, ended.set)
+    silent = logging.Logger("monitor", logging.CRITICAL + 1)  # a request's line holds the token
+    server = await websocket.serve(
+        Pages(settings).attend,
+        sock=listener,
+        process_request=lambda _, request: door.answer(request),
+        compression=None,
+        max_size=_HANG_UP_BYTES,
+        server_header=None,
+        logger=silent,
+    )
+    await ended.wait()
+    server.close()
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(server.wait_closed(), 0.5)
+
+
+class Pages:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._hub = Hub()
+        self._chat = Chat(settings, self._hub.publish)
+        self._controls = Controls(settings, self._chat)
+        self._feed: Feed | None = None
+        self._reports: set[asyncio.Task[None]] = set()
+
+    async def attend(self, page: websocket.ServerConnection) -> None:
+        if len(self._hub.outboxes) >= MAX_PAGES:
+            await page.close(1013, f"this monitor already has {MAX_PAGES} pages open")
+            return
+        outbox = self._join()
+        sending = asyncio.create_task(self._supply(page, outbox))
+        try:
+            with contextlib.suppress(ConnectionClosed):
+                async for message in page:
+                    await self._take(page, message)
+        finally:
+            sending.cancel()
+            self._leave(outbox)
+
+    def _join(self) -> Outbox:
+        if not self._feed:
+            self._hub.forget()
+            self._feed = Feed(self._settings, self._publish)
+            self._chat.show()
+        return self._hub.join()
+
+    def _leave(self, outbox: Outbox) -> None:
+        self._hub.outboxes.discard(outbox)
+        if self._feed and not self._hub.outboxes:
+            self._feed.close()
+            self._feed = None
+
+    def _publish(self, message: Record) -> None:
+        if message["type"] == "status":
+            self._controls.notice(message)
+        self._hub.publish(message)
+
+    async def _supply(self, page: websocket.ServerConnection, outbox: Outbox) -> None:
+        lines = [
+            encode(
+                {"type": "hello", "session": self._settings.session, "read_only": self._settings.read_only}
+            )
+        ]
+        with contextlib.suppress(ConnectionClosed):
+            while True:
+                for line in lines:
+                    await page.send(line.decode())
+                lines = await outbox.take()
+
+    async def _take(self, page: websocket.ServerConnection, message: str | bytes) -> None:
+        try:
+            request = parse(message)
+        except NeuroError as error:
+            await page.send(encode(error.to_record()).decode())
+            return
+        if request["type"] == "report" and not self._reports:  # a disarm must not wait for it
+            self._reports.add(task := asyncio.create_task(self._obey(page, request)))
+            task.add_done_callback(self._reports.discard)
+        else:
+            await self._obey(page, request)
+
+    async def _obey(self, page: websocket.ServerConnection, request: Record) -> None:
+        try:
+            reply = await asyncio.to_thread(self._controls.run, request)
+        except Exception as error:
+            failure = error if isinstance(error, NeuroError) else unexpected(error)
+            reply = {**failure.to_record(), "control": request["type"][:40]}
+        if self._feed:
+            self._feed.refresh()
+        with contextlib.suppress(ConnectionClosed):
+            await page.send(encode(reply).decode())

@@ -1,0 +1,96 @@
+from typing import Annotated
+
+import typer
+
+from neurocli import config
+from neurocli.bridges.monitor import launch, registry
+from neurocli.bridges.monitor.settings import Settings
+from neurocli.cli import companion_options as companion_opt
+from neurocli.cli import options as opt
+from neurocli.cli.default_command import app_with_default
+from neurocli.cli.output import Output
+from neurocli.records.notices import tell
+from neurocli.records.types import Record
+
+app = app_with_default("start", "Watch and control a session in a browser. With no command: start.")
+
+
+@app.command()
+def start(
+    port: Annotated[
+        int, typer.Option(metavar="N", help="The port, if not any free one.", show_default=False)
+    ] = 0,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Refuse every control, and chat.")] = False,
+    background: Annotated[
+        bool, typer.Option("--background", help="Return at once, and keep it running.")
+    ] = False,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")] = False,
+    model: companion_opt.Model = None,
+    base_url: companion_opt.BaseUrl = None,
+    session: opt.Session = None,
+    subject: opt.Subject = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Serve the dashboard to this machine, and print its link. It waits for a session if there is none.
+
+    Examples:
+      neuro monitor start --background
+      neuro monitor --read-only --background
+    """
+    output = Output(json, text)
+
+    def announce(monitor: Record) -> None:
+        output.emit(monitor)
+        if output.drawn:
+            tell(f"End it with {'neuro monitor stop' if background else 'Ctrl-C'}.")
+        if launch.has_desktop() and not no_open:
+            launch.open_in_browser(monitor)
+
+    if background:
+        announce(
+            launch.start(
+                session, port=port, read_only=read_only, subject=subject, model=model, base_url=base_url
+            )
+        )
+        return
+    from neurocli.bridges.monitor.server import serve
+
+    serve(
+        Settings(config.session_name(session), port, read_only, config.subject(subject), model, base_url),
+        announce,
+    )
+
+
+@app.command("list")
+def list_(json: opt.Json = False, text: opt.Text = False) -> None:
+    """Show the running monitors, with their links.
+
+    Examples:
+      neuro monitor list
+    """
+    _show(registry.list_monitors(), Output(json, text))
+
+
+@app.command()
+def stop(
+    port: Annotated[int | None, typer.Argument(metavar="[PORT]", help="Only the one on this port.")] = None,
+    session: Annotated[
+        str | None, typer.Option("--session", "-s", metavar="NAME", help="Only those of this session.")
+    ] = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """End every monitor, or some. The session goes on.
+
+    Examples:
+      neuro monitor stop
+    """
+    output = Output(json, text)
+    _show(registry.stop(port, session), output)
+
+
+def _show(monitors: list[Record], output: Output) -> None:
+    output.emit_all(monitors)
+    if output.drawn and not monitors:
+        tell("No monitor is running. Start one with: neuro monitor")
