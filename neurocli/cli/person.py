@@ -27,7 +27,7 @@ class TerminalPerson:
     def approve(self, question: str, detail: str, by_gesture: bool = True, is_harmless: bool = False) -> bool:
         offer = Offer.for_question(self.scope, by_gesture, is_harmless)
         hint = f"({offer.hint})\n" if offer.hint else ""
-        with _single_keys(self.terminal):
+        with single_keys(self.terminal):
             write_all(self.terminal, harmless(f"{detail}\n{hint}{question} [y/N] ").encode())
             is_yes, gesture = self._answer(offer)
         write_all(self.terminal, f"{answer_text(is_yes, gesture)}\n".encode())
@@ -55,7 +55,7 @@ def person_at_terminal(show: Callable[[Record], None], scope: Scope | None = Non
 
 
 @contextlib.contextmanager
-def _single_keys(terminal: int) -> Iterator[None]:
+def single_keys(terminal: int) -> Iterator[None]:
     """Whatever was typed ahead is dropped, so that it cannot answer a question that was not yet asked."""
     usual = termios.tcgetattr(terminal)
     try:

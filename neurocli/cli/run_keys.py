@@ -40,7 +40,7 @@ def signals_stop(controls: Controls) -> Iterator[None]:
 def keys_steer(controls: Controls) -> Iterator[bool]:
     """Whether there is a keyboard. Stdin may have held the protocol, so stdout's terminal is read then."""
     fd = next((fd for fd in (0, 1) if os.isatty(fd)), None)
-    if fd is None or _is_in_background(fd):
+    if fd is None or is_in_background(fd):
         yield False
         return
     usual, done = termios.tcgetattr(fd), threading.Event()
@@ -55,7 +55,7 @@ def keys_steer(controls: Controls) -> Iterator[bool]:
             termios.tcsetattr(fd, termios.TCSANOW, usual)
 
 
-def _is_in_background(fd: int) -> bool:
+def is_in_background(fd: int) -> bool:
     try:
         return os.tcgetpgrp(fd) != os.getpgrp()
     except OSError:  # it is not our controlling terminal, so reading it cannot suspend us

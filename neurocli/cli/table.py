@@ -68,6 +68,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "style": "Show, reset or switch off the fit of the companion's style.",
     },
     "Views": {
+        "top": "Watch the signal, scores and events live in the terminal.",
         "monitor": "Watch and control a session in a browser.",
     },
     "Other programs": {

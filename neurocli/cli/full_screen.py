@@ -1,0 +1,90 @@
+"""Runs `top` on a terminal, and gives the terminal back however it ends."""
+
+import codecs
+import contextlib
+import io
+import os
+import select
+import signal
+import sys
+import termios
+import threading
+from collections.abc import Iterator
+
+from neurocli.cli.person import single_keys
+from neurocli.cli.run_keys import is_in_background
+from neurocli.views.top.controls import Controls
+from neurocli.views.top.feed import Feed
+from neurocli.views.top.frame import Frames
+from neurocli.views.top.screen import Screen
+
+_FRAME_SECONDS = 0.15
+_POLL_SECONDS = 0.1
+_REQUEST_SECONDS = 5.0
+
+
+class _Warnings(io.StringIO):
+    """Stands in for stderr, which would write across the picture."""
+
+    def __init__(self, controls: Controls) -> None:
+        super().__init__()
+        self._controls = controls
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            self._controls.say(text.strip())
+        return super().write(text)
+
+
+def show(feed: Feed, frames: Frames, controls: Controls, screen: Screen) -> None:
+    """Until q is pressed or the feed ends."""
+    suspended, warnings = threading.Event(), _Warnings(controls)
+    signal.signal(signal.SIGTSTP, lambda *_: suspended.set())
+    try:
+        with contextlib.redirect_stderr(warnings):
+            feed.start()
+            while not (controls.quit or feed.done.is_set()):
+                with screen.taken(), _keys_go_to(controls):
+                    while not (controls.quit or feed.done.is_set() or suspended.is_set()):
+                        controls.pressed.clear()
+                        size = screen.size()
+                        screen.update(frames.draw(*size), size)
+                        controls.pressed.wait(_FRAME_SECONDS)
+                if suspended.is_set():
+                    suspended.clear()
+                    os.kill(os.getpid(), signal.SIGSTOP)
+    finally:
+        for request in controls.requests:  # a disarm just before q must not be lost
+            request.join(_REQUEST_SECONDS)
+        with contextlib.suppress(OSError, AttributeError):
+            sys.stderr.write(warnings.getvalue())
+
+
+@contextlib.contextmanager
+def _keys_go_to(controls: Controls) -> Iterator[None]:
+    """They are read apart from the drawing, so that a disarm does not wait for a slow terminal."""
+    with contextlib.suppress(termios.error), contextlib.ExitStack() as stack:
+        try:
+            terminal = os.open("/dev/tty", os.O_RDONLY)
+            stack.callback(os.close, terminal)
+        except OSError:
+            terminal = 0 if os.isatty(0) else 1
+        controls.has_keys = not is_in_background(terminal)
+        if controls.has_keys:
+            stack.enter_context(single_keys(terminal))
+            stack.callback((done := threading.Event()).set)
+            threading.Thread(target=_read_keys, args=(terminal, controls, done), daemon=True).start()
+        yield
+
+
+def _read_keys(terminal: int, controls: Controls, done: threading.Event) -> None:
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    with contextlib.suppress(OSError):
+        while not done.is_set():
+            if select.select([terminal], [], [], _POLL_SECONDS)[0] and not done.is_set():
+                if not (keys := os.read(terminal, 1024)):
+                    break
+                controls.press(decoder.decode(keys))
+        else:
+            return
+    controls.quit = True  # the terminal has gone
