@@ -64,8 +64,8 @@ class Entry:
 
 
 def entries(db: Store, where: str = "1", *values: Any) -> list[Entry]:
-    """Newest first."""
-    rows = db.execute(f"SELECT * FROM sessions WHERE {where} ORDER BY began DESC, id DESC", values)
+    """Newest first. Public files often share one made-up date, and then go by name."""
+    rows = db.execute(f"SELECT * FROM sessions WHERE {where} ORDER BY began DESC, name DESC, id DESC", values)
     return [Entry.from_row(row) for row in rows]
 
 

@@ -42,7 +42,7 @@ def list_sessions(
 
     Examples:
       neuro sessions
-      neuro sessions 7d --label walk
+      neuro sessions list 7d --label walk
     """
     output = Output(json, text)
     found = past_sessions.list_sessions(
