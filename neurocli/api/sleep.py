@@ -44,7 +44,7 @@ def sleep(
     name = str(ref or ("last-night" if _has_last_night(subject) else "last"))
     with stretch_of(name, subject, reader.reading) as stretch:
         records = _staged(reader.of_stretch(stretch), name)
-    return records if ref else _main_night(records)
+    return records if ref else main_night(records)
 
 
 def sleep_of(records: Iterable[Record], name: str, choice: Choice = _BEST_CHANNELS) -> list[Record]:
@@ -80,7 +80,7 @@ def _has_last_night(subject: str | None) -> bool:
         return False
 
 
-def _main_night(records: list[Record]) -> list[Record]:
+def main_night(records: list[Record]) -> list[Record]:
     """Leaves out a session of the evening before or the morning after."""
     summaries = (i for i, record in enumerate(records) if record["type"] == "sleep")
     end = max(summaries, key=lambda i: (records[i]["total_sleep"] or 0, i))

@@ -28,7 +28,7 @@ def umap(
     from neurocli.history import embedding, embedding_score
     from neurocli.history.comparison_sides import NOTE, cautions, described, load_sides
 
-    _check(dimensions, points, seed)
+    check(dimensions, points, seed)
     with (
         stretch_of(a, subject, reading, progress) as first,
         stretch_of(b, subject, reading, progress) as second,
@@ -63,7 +63,7 @@ def umap(
     return [*records, summary]
 
 
-def _check(dimensions: int, points: int, seed: int) -> None:
+def check(dimensions: int, points: int, seed: int) -> None:
     for name, value, low, high in (
         ("dims", dimensions, 2, 3),
         ("points", points, FEWEST_POINTS, MOST_POINTS),

@@ -73,6 +73,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     },
     "Other programs": {
         "bridge": "Send to LSL or OSC, or take LSL markers.",
+        "serve": "Serve NeuroSkill's WebSocket and HTTP API to its clients.",
     },
 }
 NAMES = [name for group in COMMANDS.values() for name in group]

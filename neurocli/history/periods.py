@@ -1,4 +1,4 @@
-"""Periods of local time as people name them: a date, `today`, `last-night`, `7d` or `23:00..07:00`."""
+"""Periods as people name them (a date, `today`, `last-night`, `7d`, `23:00..07:00`), or as two Unix times."""
 
 import math
 import re
@@ -12,6 +12,7 @@ _NIGHT_BEGINS, _NIGHT_ENDS = time(20), time(12)
 _DATE = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d)?"
 _MOMENT = rf"(?:{_DATE}(?:[t ]{_CLOCK})?|{_CLOCK})"
+_UNIX_TIME = r"@(\d{1,11}(?:\.\d+)?)"
 
 
 def parse_period(text: str, now: datetime | None = None) -> tuple[float, float] | None:
@@ -19,6 +20,11 @@ def parse_period(text: str, now: datetime | None = None) -> tuple[float, float] 
     now, spelt = now or datetime.now(), text.strip().lower()
     if re.fullmatch(r"(?:\d+(?:\.\d+)?(?:d|h|min|m|s))+", spelt):
         return now.timestamp() - parse_duration(spelt), math.inf
+    if unix := re.fullmatch(rf"{_UNIX_TIME}\s*\.\.\s*{_UNIX_TIME}", spelt):
+        if float(unix[1]) >= float(unix[2]):
+            hint = "Write it like @1750000000..@1750003600."
+            raise UsageError("bad-reference", f"{text!r} is not a period: it ends before it begins", hint)
+        return float(unix[1]), float(unix[2])
     try:
         period = _named(spelt, now) or _spelt_out(spelt, now)
         if period and period[0] >= period[1]:

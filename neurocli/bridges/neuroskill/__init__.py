@@ -1,0 +1,3 @@
+"""NeuroSkill's WebSocket and HTTP API, as a skin on `api`."""
+
+USUAL_PORT = 8375

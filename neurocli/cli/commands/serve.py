@@ -1,0 +1,47 @@
+from typing import Annotated
+
+import typer
+
+from neurocli import config
+from neurocli.bridges import loopback
+from neurocli.bridges.neuroskill import USUAL_PORT
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output
+from neurocli.records.notices import tell
+
+app = opt.new_app()
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(metavar="N", help="On 127.0.0.1. With 0, any free one.")] = USUAL_PORT,
+    session: opt.Session = None,
+    subject: opt.Subject = None,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Serve NeuroSkill's WebSocket and HTTP API, so that its clients work with any headset.
+
+    It has no credentials: while it runs, any program on this machine can read the signal and the history.
+
+    Examples:
+      neuro serve
+      neuro serve --port 0
+    """
+    output, name = Output(json, text), config.session_name(session)
+    config.subject(subject)  # a bad one is refused now, not at each request
+    with loopback.listen(port) as listener:
+        from neurocli.bridges.neuroskill import server
+        from neurocli.bridges.neuroskill.scope import Scope
+
+        port = listener.getsockname()[1]
+        address = f"{loopback.HOST}:{port}"
+
+        def announce() -> None:
+            tell(f"neuro: serving NeuroSkill's API on {address} (WebSocket and HTTP), until Ctrl-C")
+            tell(f"neuro: any local program can read it. Try: neuroskill status --port {port}")
+            if not output.drawn:
+                urls = {"url": f"http://{address}/", "ws": f"ws://{address}/"}
+                output.emit({"type": "serving", "session": name, "port": port, **urls})
+
+        server.serve(listener, Scope(session, subject), announce)
