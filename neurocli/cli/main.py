@@ -70,7 +70,7 @@ def report(error: NeuroError, as_record: bool) -> None:
 def _writes_records(arguments: list[str]) -> bool:
     if arguments[:1] == ["ask"]:  # a pipe gets its answer as plain text
         return "--json" in arguments
-    return not os.isatty(1) and "--text" not in arguments
+    return not os.isatty(1) and "--text" not in arguments and arguments[:1] != ["mcp"]
 
 
 def main() -> NoReturn:

@@ -73,6 +73,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     },
     "Other programs": {
         "bridge": "Send to LSL or OSC, or take LSL markers.",
+        "mcp": "Serve neuro's tools to an AI agent, over MCP.",
         "serve": "Serve NeuroSkill's WebSocket and HTTP API to its clients.",
     },
 }

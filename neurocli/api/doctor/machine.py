@@ -24,6 +24,7 @@ _EXTRAS = {
     "umap-learn": ("umap", "embeddings"),
     "onnxruntime": ("search", "search by meaning"),
     "pylsl": ("lsl", "LSL"),
+    "mcp": ("mcp", "the MCP server"),
     "pyarrow": ("parquet", "Parquet"),
     "mne-bids": ("bids", "BIDS"),
 }

@@ -1,0 +1,199 @@
+"""The last seconds of a session: its EEG, what stages make of it, and its events."""
+
+import contextlib
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from neurocli.api import sessions
+from neurocli.api.streams import selection, subscribe, subscribe_lines
+from neurocli.dsp.spectrum import BANDS
+from neurocli.errors import NeuroError, UsageError, file_error, no_session
+from neurocli.records.codec import decode
+from neurocli.records.samples import Array, as_array
+from neurocli.records.types import Record
+from neurocli.stages.base import Stage, run_stage
+from neurocli.stages.choices import above_nyquist, eeg_of, rows_of
+from neurocli.stages.filter import Filter, Settings
+from neurocli.stages.psd import Psd
+from neurocli.stages.quality import Quality
+
+_LEAD_SECONDS = 10.0  # for a filter to settle in
+_MOST_WAIT_SECONDS = 10.0
+_STAGE_SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class Window:
+    """Unbroken EEG. It is shorter than was asked for if the session is younger, or had a gap."""
+
+    header: Record
+    t: float
+    samples: Array
+    bad: dict[str, str]
+
+    @property
+    def rate(self) -> float:
+        return float(self.header["streams"]["eeg"]["rate"])
+
+    @property
+    def channels(self) -> list[str]:
+        return list(self.header["streams"]["eeg"]["channels"])
+
+    @property
+    def seconds(self) -> float:
+        return float(self.samples.shape[1] / self.rate)
+
+    def records(self) -> list[Record]:
+        return [self.header, {"type": "eeg", "t": self.t, "n": 0, "data": self.samples, "bad": self.bad}]
+
+    def through(self, stage: Stage, kind: str) -> Record:
+        """The last record of that kind that the stage makes of it."""
+        made = [record for record in run_stage(stage, self.records()) if record["type"] == kind]
+        if not made:
+            raise _no_signal(f"{self.seconds:g} s of EEG is too little")
+        return made[-1]
+
+
+def running_status(session: str | None) -> Record:
+    status = sessions.status(session)
+    if status["state"] == "none":
+        raise no_session(status["session"], status.get("others", ()))
+    return status
+
+
+def window(
+    session: str | None,
+    seconds: float,
+    filters: Settings | None = None,
+    channels: Sequence[str] | None = None,
+    end: float | None = None,
+) -> Window:
+    """The `seconds` up to now, or up to `end` on the data clock. It waits a little for what has yet to come."""
+    now = _once_there(session, seconds, end).get("t") or 0.0
+    back = seconds + 1 + (max(0.0, now - end) if end is not None else 0) + (_LEAD_SECONDS if filters else 0)
+    records: Iterable[Record] = subscribe("eeg", "gap", session=session, last=back, duration=0, packed=True)
+    header, *rest = run_stage(Filter(filters), records) if filters else records
+    info = eeg_of(header, "this")
+    rate, rows = info["rate"], rows_of(channels, info["channels"])
+    if not (chunks := _last_run(rest, end)):
+        raise _no_signal("the session holds no EEG from that time")
+    parts = [as_array(chunk, header)[rows] for chunk in chunks]
+    ends = np.cumsum([part.shape[1] for part in parts])
+    newest = chunks[-1]["t"] + parts[-1].shape[1] / rate
+    beyond = 0 if end is None else max(0, round((newest - end) * rate))
+    stop = int(ends[-1]) - beyond
+    first = max(0, stop - max(1, round(seconds * rate)))
+    if stop <= 0:
+        raise _no_signal("the session holds no EEG from that time")
+    names = [info["channels"][row] for row in rows]
+    used = [chunk for chunk, chunk_end in zip(chunks, ends, strict=True) if chunk_end > first]
+    bad = {name: why for chunk in used for name, why in chunk.get("bad", {}).items() if name in names}
+    stream = {"rate": rate, "channels": names, "unit": info.get("unit"), "range": info.get("range")}
+    began = newest - (int(ends[-1]) - first) / rate
+    return Window({**header, "streams": {"eeg": stream}}, began, np.hstack(parts)[:, first:stop], bad)
+
+
+def _once_there(session: str | None, seconds: float, end: float | None) -> Record:
+    deadline = time.monotonic() + _MOST_WAIT_SECONDS
+    while (status := running_status(session))["state"] == "streaming" and time.monotonic() < deadline:
+        held = status["samples"] / eeg_of(status, "this")["rate"]
+        if held >= seconds if end is None else status["t"] >= end + 0.2:
+            break
+        time.sleep(0.1)
+    return status
+
+
+def _last_run(records: Iterable[Record], end: float | None) -> list[Record]:
+    run: list[Record] = []
+    is_broken = False
+    for record in records:
+        if record["type"] == "gap" and record.get("stream") in (None, "eeg"):
+            is_broken = True
+        elif record["type"] == "eeg" and (end is None or record["t"] < end):
+            if is_broken:
+                run, is_broken = [], False
+            run.append(record)
+    return run
+
+
+def _no_signal(message: str) -> NeuroError:
+    return NeuroError("no-signal", message, "A session keeps its last 60 s. Check that it is streaming.")
+
+
+def spectrum(of: Window, band: tuple[float, float] | None = None) -> Record:
+    return of.through(Psd(of.seconds, of.seconds, min(2.0, of.seconds), band), "psd")
+
+
+def quality(of: Window) -> Record:
+    return of.through(Quality(of.seconds, of.seconds), "quality")
+
+
+def band_power(of: Window, bands: Mapping[str, tuple[float, float]] | None = None) -> Record:
+    """Each band as a share of the power in the five usual ones, and as `NAME_abs` in µV². Bad is null."""
+    psd = spectrum(of)
+    hertz = np.array(psd["freqs"])
+    for name, (low, high) in (bands or {}).items():
+        if high > of.rate / 2:
+            raise above_nyquist(high, of.rate)
+        if not ((hertz >= low) & (hertz < high)).any():
+            hint = f"Give its low and then its high edge, at least {hertz[1]:g} Hz apart."
+            raise UsageError("bad-band", f"the band {name!r} holds no frequency", hint)
+
+    def integrated(density: list[float] | None) -> Record | None:
+        if density is None:
+            return None
+
+        def within(low: float, high: float) -> float:
+            return float(np.array(density)[(hertz >= low) & (hertz < high)].sum() * hertz[1])
+
+        total = sum(within(*edges) for edges in BANDS.values())
+        power = {name: within(*edges) for name, edges in (bands or BANDS).items()}
+        shares = {name: value / total if total else None for name, value in power.items()}
+        return shares | {f"{name}_abs": value for name, value in power.items()}
+
+    channels = {name: integrated(density) for name, density in psd["channels"].items()}
+    found = {"mean": integrated(psd["power"]), "channels": channels, "bad": psd.get("bad", {})}
+    return {"type": "band_power", **found}
+
+
+def through_commands(session: str | None, seconds: float, stages: Sequence[Sequence[str]]) -> list[Record]:
+    """What these `neuro` commands, each given as its words, make of the last `seconds`. No shell is used."""
+    _once_there(session, seconds, None)
+    lines = b"".join(subscribe_lines(selection(duration=0, packed=True), session, last=seconds))
+    for words in stages:
+        lines = _run_command(words, lines)
+    return [decode(line) for line in lines.splitlines()]
+
+
+def _run_command(words: Sequence[str], lines: bytes) -> bytes:
+    command = [sys.executable, "-P", "-m", "neurocli", *words]
+    try:
+        done = subprocess.run(command, input=lines, capture_output=True, timeout=_STAGE_SECONDS)
+    except subprocess.TimeoutExpired:
+        late = f"{words[0]} took more than {_STAGE_SECONDS:g} s"
+        raise NeuroError("too-slow", late, "Give it fewer seconds.") from None
+    if done.returncode:
+        with contextlib.suppress(ValueError, IndexError):
+            if (last := decode(done.stdout.splitlines()[-1]))["type"] == "error":
+                raise NeuroError.from_record(last)
+        said = done.stderr.decode(errors="replace").strip()[-500:]
+        raise NeuroError("stage-failed", f"{words[0]} failed: {said}", f"See: neuro {words[0]} --help")
+    return done.stdout
+
+
+def events(status: Record) -> Iterator[Record]:
+    """The labels, gaps, states, gestures and pulses of the session whose status this is, oldest first."""
+    if "events" not in status:  # it is still connecting
+        return
+    try:
+        with Path(status["events"]).open("rb") as log:
+            whole = (decode(line) for line in log if line.endswith(b"\n"))
+            yield from (record for record in whole if record["type"] != "header")
+    except OSError as error:
+        raise file_error(status["events"], error) from error

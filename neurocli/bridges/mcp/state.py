@@ -1,0 +1,27 @@
+"""The little that one server remembers. Sessions themselves are the daemon's."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from neurocli.api.background_runs import BackgroundRuns
+from neurocli.api.held_arms import HeldArms
+from neurocli.stages.filter import Settings
+
+
+@dataclass
+class State:
+    load_stage: Callable[[str], Any]
+    """The command of an installed stage. It raises for any other name."""
+    allow_arm: bool = False
+    filters: dict[str, Settings] = field(default_factory=dict)
+    """By `sid`, so that a session that is started again begins unfiltered."""
+    cleared: dict[str, int] = field(default_factory=dict)
+    """By `sid`, how many of its events are no longer listed."""
+    arms: HeldArms = field(default_factory=HeldArms)
+    runs: BackgroundRuns = field(default_factory=BackgroundRuns)
+
+    def close(self) -> None:
+        with contextlib.closing(self.runs):
+            self.arms.close()

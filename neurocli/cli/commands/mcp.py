@@ -1,0 +1,34 @@
+import os
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from neurocli.cli import options as opt
+from neurocli.errors import missing_extra
+from neurocli.records.notices import tell
+
+app = opt.new_app()
+
+
+@app.command()
+def mcp(
+    allow_arm: Annotated[
+        bool, typer.Option("--allow-arm", help="Let the agent arm targets that are marked unattended.")
+    ] = False,
+) -> None:
+    """Serve neuro's tools to an MCP client, on stdin and stdout. The client's model sees what they return.
+
+    Examples:
+      neuro mcp
+      neuro mcp --allow-arm
+    """
+    if find_spec("mcp") is None:
+        raise missing_extra("mcp", "the MCP server")
+    from neurocli.bridges.mcp.server import serve
+    from neurocli.bridges.mcp.state import State
+    from neurocli.cli.batch_stages import load_stage
+
+    if os.isatty(0):
+        tell("neuro: waiting for an MCP client on stdin. A client starts this itself: see docs/mcp.md")
+    serve(State(load_stage, allow_arm))
