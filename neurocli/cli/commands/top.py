@@ -23,6 +23,7 @@ app = opt.new_app()
 _PAST_SECONDS = 20.0
 _ONCE_DATA_SECONDS = 12.0  # the ambient line needs ten
 _ONCE_WAIT_SECONDS = 3.0
+_ONCE_STALL_SECONDS = 5.0
 
 
 @app.command()
@@ -82,9 +83,7 @@ def _watch(feed: Feed, once: bool, is_session: bool) -> None:
     frames = Frames(board, controls)
     if once:
         feed.start()
-        while not feed.done.wait(1.0) and board.state == ("streaming" if board.heard_at else "waiting"):
-            if is_session and board.status and not board.heard_at:
-                break
+        feed.wait(1.0 if is_session else _ONCE_STALL_SECONDS)
     else:
         from neurocli.cli.full_screen import show
 

@@ -6,6 +6,7 @@ import time
 from collections import deque
 
 from neurocli.api.ambient import ambient_line
+from neurocli.daemon.ambient import LEAST_QUALITY
 from neurocli.daemon.latest import Latest
 from neurocli.daemon.wire import STANDARD
 from neurocli.records.samples import as_array
@@ -30,7 +31,8 @@ class Board:
         self.events: deque[Record] = deque(maxlen=_KEPT)
         self.status: Record = {}
         """The session's, if the records are a running session's."""
-        self.arms: list[Record] = []
+        self.arms: list[Record] | None = None
+        """None until the daemon has been asked."""
         self.asked_at: float | None = None
         """When the daemon was asked a question that it has yet to answer."""
         self.ended: str | None = None
@@ -118,6 +120,11 @@ class Board:
     @property
     def quality(self) -> Record:
         return self._if_current(self._latest.quality or {})
+
+    @property
+    def is_poor(self) -> bool:
+        """Too few channels are good for the ambient line to give scores."""
+        return is_number(share := self.quality.get("quality")) and share < LEAST_QUALITY
 
     def _if_current(self, reading: Record) -> Record:
         """The last numbers before a stall are not the person's state."""

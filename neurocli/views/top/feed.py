@@ -33,6 +33,13 @@ class Feed:
         for job in (self._read, self._poll):
             threading.Thread(target=self._guarded, args=(job,), daemon=True).start()
 
+    def wait(self, patience: float) -> None:
+        """For the end, or until nothing has flowed for `patience` seconds."""
+        since = time.monotonic()
+        while not self.done.wait(0.1) and time.monotonic() - since < patience:
+            if self.board.state == "streaming" or not (self.board.heard_at or self.board.status):
+                since = time.monotonic()
+
     def _guarded(self, job: Callable[[], None]) -> None:
         try:
             job()
@@ -50,8 +57,9 @@ class Feed:
         self.board.ended = self._ending
 
     def _poll(self) -> None:
-        while not self.done.wait(_POLL_SECONDS):
+        while not self.done.is_set():
             ask_daemon(self.board)
+            self.done.wait(_POLL_SECONDS)
 
 
 def ask_daemon(board: Board) -> None:

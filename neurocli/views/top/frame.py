@@ -29,10 +29,11 @@ class Frames:
         with board.lock:
             arms = _arm_banners(board, controls, width)
             head = [*arms, _title(board, controls, width), *_state_banner(board, width), plain(board.ambient)]
-            foot = [_footer(board, controls, width)] * (controls.has_keys and height > len(head))
-            room = max(0, height - len(head) - len(foot))
+            has_foot = controls.has_keys and height > len(head)
+            room = max(0, height - len(head) - has_foot)
             if not controls.frozen or self._body_size != (width, height):
                 self._body, self._body_size = _body(board, controls, width, room), (width, height)
+            foot = [_footer(board, controls, width)] * has_foot
         body = (self._body + [Text()] * room * len(foot))[:room]
         rows = [Text.assemble(row) for row in (*head, *body, *foot)][:height]
         for row in rows:
@@ -59,7 +60,7 @@ def _title(board: Board, controls: Controls, width: int) -> Text:
         facts.append(Text("live", "green") if kind == "live" else Text(kind.upper(), "bold yellow"))
     if controls.frozen:
         facts.append(Text(" FROZEN ", "bold reverse"))
-    right = [Text("not armed", "dim")] * (not board.arms and not _is_unanswered(board))
+    right = [Text("not armed", "dim")] * (board.arms == [] and not _is_unanswered(board))
     if recording := board.status.get("recording"):
         right.insert(0, Text(f"● REC {format_duration(round(recording['duration']))}", "bold red"))
     elif board.status:

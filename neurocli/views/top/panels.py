@@ -24,6 +24,7 @@ _NAMES = {
 _SHARES = (*SCORES, "stillness")
 _ROWS = len(BAND_STYLES)
 _GAUGE_WIDTH = 26
+_HEADROOM = 0.3  # full blocks would run into the sparkline above
 
 
 def cell(text: Text, width: int) -> Text:
@@ -72,7 +73,7 @@ def reading_panel(board: Board, width: int) -> list[Text]:
     keys = [key for key in GAUGES if any(map(is_number, board.history[key])) or _is_due(board, key)]
     across = min((width - left) // _GAUGE_WIDTH, -(-len(keys) // _ROWS)) or 1
     each = (width - left) // across
-    columns = [[cell(_band(metrics, band, left), left) for band in BAND_STYLES]] * has_bands
+    columns = [[cell(_band(board, band, left), left) for band in BAND_STYLES]] * has_bands
     title = rule("bands", left, "share of power" * (left > 23)) if has_bands else Text()
     if width - left >= 16:
         title.append(rule("scores", width - left, _remark(board, keys[: across * _ROWS])))
@@ -88,15 +89,20 @@ def _is_due(board: Board, key: str) -> bool:
     return is_expected and bool(board.history[key])
 
 
-def _band(metrics: Record, band: str, width: int) -> Text:
-    share, style = metrics.get(band), BAND_STYLES[band]
-    figure = f"{share:4.0%}{'?' * is_spoiled(metrics, band)}" if is_number(share) else "   –"
+def _is_doubtful(board: Board, key: str) -> bool:
+    return is_spoiled(board.metrics, key) or (board.is_poor and key in (*SCORES, *BAND_STYLES, "apf", "faa"))
+
+
+def _band(board: Board, band: str, width: int) -> Text:
+    share, style = board.metrics.get(band), BAND_STYLES[band]
+    figure = f"{share:4.0%}{'?' * _is_doubtful(board, band)}" if is_number(share) else "   –"
     picture = bar(share if is_number(share) else 0, width - 15, style)
     return Text.assemble((f"{BAND_LETTERS[band]} ", style), f"{band} ".ljust(6), picture, f" {figure}")
 
 
 def _gauge(board: Board, key: str, width: int) -> Text:
-    value, is_doubtful = board.metrics.get(key), is_spoiled(board.metrics, key)
+    value, is_doubtful = board.metrics.get(key), _is_doubtful(board, key)
+    is_doubtful = is_doubtful and is_number(value)
     figure = "–" if not is_number(value) else f"{value:.2f}" if key in (*_SHARES, "faa") else number(value)
     past = list(board.history[key])[-max(1, width - 18) :]
     known = [value for value in past if is_number(value)] or [0.0]
@@ -106,7 +112,7 @@ def _gauge(board: Board, key: str, width: int) -> Text:
         f"{_NAMES.get(key, key):<10}",
         (f"{figure:>5}", "bold" if is_number(value) and not is_doubtful else "dim"),
         ("?" if is_doubtful else " ", "yellow"),
-        (sparkline(past, low, high).rjust(width - 18), "green" if key in SCORES else "magenta"),
+        (sparkline(past, low, high + _HEADROOM * (high - low)), "green" if key in SCORES else "magenta"),
     )
 
 
@@ -115,9 +121,12 @@ def _remark(board: Board, keys: list[str]) -> str:
     metrics = board.metrics
     if not metrics:
         return "none yet" if not any(board.history.values()) else "none that are current"
-    if any(is_spoiled(metrics, key) for key in (*keys, *BAND_STYLES)):
+    if board.is_poor:
+        return "? poor signal"
+    if spoiled := [key for key in (*keys, *BAND_STYLES) if is_spoiled(metrics, key)]:
+        sign = "?" if any(is_number(metrics.get(key)) for key in spoiled) else "–"
         causes = ", ".join(dict.fromkeys(map(str, _part(metrics, "artifacts").values())))
-        return f"? spoiled by {causes or 'an artefact'}"
+        return f"{sign} spoiled by {causes or 'an artefact'}"
     for key in keys:
         if why := _part(metrics, "missing").get(key):
             return f"{_NAMES.get(key, key).split()[0]}: {why}"

@@ -24,7 +24,7 @@ def _ascii_dots(code: int) -> str:
     return "|" if len(levels) > 2 else "'-._"[sum(levels) // len(levels)]
 
 
-_ASCII = {
+_ASCII: dict[int, str | int] = {
     **{0x2800 + code: _ascii_dots(code) for code in range(1, 256)},
     **str.maketrans("▁▂▃▄▅▆▇█─│╭╰●○◆◇✂▶✗✓·–…µδθαβγ↑↓→×", "_.:-=+*#-|/\\*o*ox>xv.-~udtabg^v>x"),
     ord("⚡"): "!!",

@@ -67,16 +67,15 @@ def _title(scope: Scope, controls: Controls, width: int) -> Text:
 
 
 def _axis(board: Board, scope: Scope, seconds: int, columns: int) -> Text:
-    places = [" "] * columns
+    marks = {}
+    for event in board.events:
+        if event["type"] in _MARKS and is_number(event.get("t")) and event.get("ok", True):
+            share = 1 - ((scope.end or 0) - event["t"]) / seconds
+            if 0 < share <= 1 and (event["type"] != "gesture" or int(columns * share) not in marks):
+                marks[min(columns - 1, int(columns * share))] = _MARKS[event["type"]]
+    places = [marks.get(at, " ") for at in range(columns)]
     for ago in range(seconds, 0, -1 if columns >= 8 * seconds else -seconds):
-        at = round(columns * (1 - ago / seconds))
-        places[at : at + len(f"-{ago}s")] = f"-{ago}s"
-    marked = set()
-    for kind, mark in _MARKS.items():
-        for event in board.events:
-            if event["type"] == kind and is_number(event.get("t")) and event.get("ok", True):
-                ago_share = ((scope.end or 0) - event["t"]) / seconds
-                if 0 <= ago_share < 1:
-                    marked.add(at := min(columns - 1, int(columns * (1 - ago_share))))
-                    places[at] = mark
-    return Text.assemble(*((c, "bold" if at in marked else "dim") for at, c in enumerate(places[:columns])))
+        at, tick = round(columns * (1 - ago / seconds)), f"-{ago}s"
+        if places[at : at + len(tick)] == [" "] * len(tick):
+            places[at : at + len(tick)] = tick
+    return Text.assemble(*((sign, "bold" if at in marks else "dim") for at, sign in enumerate(places)))

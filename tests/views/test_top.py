@@ -1,0 +1,100 @@
+"""The command itself: on a terminal, and into a pipe."""
+
+import fcntl
+import os
+import pty
+import select
+import signal
+import struct
+import termios
+
+import pytest
+from harness import wait_for
+
+
+class Watched:
+    """A command line on a terminal of its own."""
+
+    def __init__(self, neuro, line):
+        self.ours, self.theirs = pty.openpty()
+        self.resize(80, 24)
+        self.usual = termios.tcgetattr(self.theirs)
+        self.drawn = b""
+        self.running = neuro.spawn_sh(
+            line,
+            env={"TERM": "xterm", "LC_ALL": "C.UTF-8", "NO_COLOR": "1"},
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            **dict.fromkeys(("stdin", "stdout", "stderr"), self.theirs),
+        )
+
+    def resize(self, width, height):
+        fcntl.ioctl(self.ours, termios.TIOCSWINSZ, struct.pack("4H", height, width, 0, 0))
+
+    def press(self, keys):
+        os.write(self.ours, keys.encode())
+
+    def see(self, text):
+        def is_drawn():
+            while select.select([self.ours], [], [], 0)[0]:
+                self.drawn += os.read(self.ours, 65536)
+            return text.encode() in self.drawn
+
+        wait_for(is_drawn, repr(text))
+
+    def finish(self):
+        self.see("\x1b[?25h\x1b[?1049l")
+        status = self.running.finish().status
+        assert termios.tcgetattr(self.ours) == self.usual
+        return status
+
+
+@pytest.fixture
+def watch(neuro):
+    opened = []
+    yield lambda line: opened.append(Watched(neuro, line)) or opened[-1]
+    for one in opened:
+        os.close(one.ours)
+        os.close(one.theirs)
+
+
+def test_a_session_is_watched_marked_and_disarmed_until_it_ends(neuro, watch):
+    neuro("start", "sim")
+    neuro("stim", "arm", "--for", "5m")
+    top = watch("exec neuro top")
+    for expected in ("SIMULATED", "ARMED: log", "TP10", "µV", "m\x1b[0m"):
+        top.see(expected)
+    top.press("mqd é\rd")
+    top.see("◆ qd é")
+    top.see("not armed")
+    top.resize(140, 40)
+    top.see("\x1b[40;1H")
+    neuro("stop")
+    top.see("ENDED: the session is over")
+    assert top.finish() == 0
+    assert b"\x1b[32m" not in top.drawn
+
+
+def test_a_terminal_that_is_not_read_holds_up_no_writer_and_sigterm_restores_it(neuro, watch):
+    fifo = neuro.cwd / "fifo"
+    os.mkfifo(fifo)
+    top = watch("exec neuro top < fifo")
+    with fifo.open("w") as pipe:
+        top.see("waiting")
+        termios.tcflow(top.theirs, termios.TCOOFF)
+        for t in range(600):  # many times what a pipe holds
+            pipe.write(f'{{"type": "metrics", "t": {t}, "focus": 0.75, "more": "{"x" * 1000}"}}\n')
+        pipe.flush()
+        termios.tcflow(top.theirs, termios.TCOON)
+        top.see("0.75")
+        top.running.process.send_signal(signal.SIGTERM)
+        assert top.finish() == 143
+
+
+def test_a_pipe_of_samples_is_measured_and_printed_once_in_ascii(neuro):
+    lines = neuro.sh("neuro replay sim --for 3s --speed max | neuro top", env={"LC_ALL": "C"}).stdout
+    assert lines.isascii() and "\x1b" not in lines and len(lines.splitlines()) <= 24
+    assert all(word in lines for word in ("SIMULATED", "4/4 good", " uV", "gathering", "%"))
+
+
+def test_no_session_is_said(neuro):
+    assert "neuro start" in neuro("top", status=3).stderr
