@@ -1,12 +1,13 @@
 #!/bin/sh
-# A quiet sound at the peak of large slow waves, on the running session. Read docs/safety.md first.
+# A quiet sound at the peak of large slow waves.
 #
 #   CHANNEL=AF7 sh slow-wave-sound.sh                 # a rehearsal: pulses only go to the log
 #   TARGET=sound CHANNEL=AF7 DURATION=3h sh slow-wave-sound.sh
 #
 # CONDITION is a rough sign of deep sleep, not a sleep stage.
-# It never arms anything, and disarms the target when it ends.
-set -eu
+# Read docs/safety.md first. It never arms anything, and disarms the target when it ends.
+# Needs: a running session.
+. "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
 
 : "${TARGET:=log}"
 : "${CHANNEL:=AF7}"
@@ -22,28 +23,12 @@ set -eu
 set --
 if [ "$TARGET" = sound ]; then set -- -p "volume=$VOLUME"; fi
 
-work=$(mktemp -d)
-started=
-finish() {
-    neuro stim disarm --target "$TARGET" >/dev/null || :
-    # shellcheck disable=SC2086
-    kill $started 2>/dev/null || :
-    rm -rf "$work"
-}
-trap finish EXIT
-trap 'exit 129' HUP
-trap 'exit 130' INT
-trap 'exit 143' TERM
+on_exit() { neuro stim disarm --target "$TARGET" >/dev/null; }
 
-# In the background, since a shell heeds no signal while a pipeline runs in the foreground.
-mkfifo "$work/samples"
-neuro stream --for "$DURATION" >"$work/samples" &
-started=$!
-neuro metrics --pass --only bands --window 4s --hop 1s <"$work/samples" |
+neuro stream --for "$DURATION" |
+    neuro metrics --pass --only bands --window 4s --hop 1s |
     neuro phase --band "$BAND" --channel "$CHANNEL" --at "$AT" --lead "$LEAD" \
         --min-amplitude "$MIN_AMPLITUDE" --min-interval "$MIN_INTERVAL" |
     neuro when "$CONDITION" --gate |
     neuro stim send --target "$TARGET" "$@" &
-started="$started $!"
 wait $!
-started=

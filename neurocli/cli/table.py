@@ -48,6 +48,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "protocol": "List, suggest and run guided practices, and see what helps.",
         "tone": "Play a tone whose pitch follows a metric.",
         "notify": "Show a desktop notification, once or for each event.",
+        "recipes": "List, print and run ready-made shell scripts.",
         "timer": "Time rounds of work and break, and label them.",
     },
     "Kept running": {
@@ -68,6 +69,8 @@ COMMANDS: dict[str, dict[str, str]] = {
         "style": "Show, reset or switch off the fit of the companion's style.",
     },
     "Views": {
+        "plot": "Draw traces, spectra, metrics, sleep or a comparison as an image.",
+        "report": "Write one HTML page on a session, a night or a comparison.",
         "top": "Watch the signal, scores and events live in the terminal.",
         "monitor": "Watch and control a session in a browser.",
     },

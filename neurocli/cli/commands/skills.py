@@ -4,7 +4,8 @@ import typer
 
 from neurocli.api import skills as api
 from neurocli.cli import options as opt
-from neurocli.cli.output import Output, write_text
+from neurocli.cli.output import Output
+from neurocli.cli.packaged import print_page, print_path
 from neurocli.records.types import Record
 
 app = opt.new_app()
@@ -29,17 +30,11 @@ def skills(
     output = Output(json, text)
     skill = None if name is None else api.skill(name)
     if path:
-        folder = skill["path"] if skill else str(api.folder())
-        if json:
-            output.emit({"type": "skill_folder", "path": folder})
-        else:
-            write_text(f"{folder}\n")
+        print_path("skill_folder", skill["path"] if skill else str(api.folder()), json)
     elif skill is None:
         output.emit_table(api.list_skills(), _table)
-    elif json or output.drawn:
-        output.emit_table([skill], _page)
     else:
-        write_text(f"{skill['text']}\n")
+        print_page(skill, output, json, _page)
 
 
 def _table(skills: list[Record]) -> object:
@@ -49,7 +44,7 @@ def _table(skills: list[Record]) -> object:
     return column_table(("skill", "what it does"), rows)
 
 
-def _page(skills: list[Record]) -> object:
+def _page(text: str) -> object:
     from neurocli.views.markdown import SafeMarkdown
 
-    return SafeMarkdown(skills[0]["text"])
+    return SafeMarkdown(text)

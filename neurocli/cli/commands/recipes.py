@@ -1,0 +1,73 @@
+import os
+import signal
+from typing import Annotated
+
+import typer
+
+from neurocli.api import recipes as api
+from neurocli.cli import options as opt
+from neurocli.cli.default_command import app_with_default
+from neurocli.cli.output import Output
+from neurocli.cli.packaged import print_page, print_path
+from neurocli.records.types import Record
+
+app = app_with_default(
+    "show", "Shell scripts to run or adapt. Bare, it lists them; with a name, it prints one."
+)
+
+
+@app.command()
+def show(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The recipe to print.")] = None,
+    path: Annotated[bool, typer.Option("--path", help="Print only its file, or the folder of all.")] = False,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """List the recipes, or print one. The word show may be left out.
+
+    Examples:
+      neuro recipes
+      neuro recipes show smart-alarm
+      neuro recipes focus-timer > my-timer.sh
+      neuro recipes --path
+    """
+    output = Output(json, text)
+    recipe = None if name is None else api.recipe(name)
+    if path:
+        print_path("recipe_path", recipe["path"] if recipe else str(api.folder()), json)
+    elif recipe is None:
+        output.emit_table(api.list_recipes(), _table)
+    else:
+        print_page(recipe, output, json, _script)
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The recipe to run.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[ARGS]...", help="Its own; --help shows them.")
+    ] = None,
+) -> None:
+    """Run a recipe. Its output and exit status are the script's.
+
+    Examples:
+      neuro recipes run smart-alarm --help
+      neuro recipes run two-headsets sim sim:epoc 3s
+    """
+    script = api.recipe(name)["path"]
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the script would inherit that
+    os.execve("/bin/sh", ["sh", script, *(arguments or ())], api.environment())
+
+
+def _table(recipes: list[Record]) -> object:
+    from neurocli.views.summaries import column_table
+
+    table = column_table(("recipe", "what it does"), ((each["name"], each["summary"]) for each in recipes))
+    table.caption = "Read one: neuro recipes NAME. Run it: neuro recipes run NAME"
+    return table
+
+
+def _script(text: str) -> object:
+    from rich.syntax import Syntax
+
+    return Syntax(text.rstrip(), "sh", theme="ansi_dark", background_color="default", word_wrap=True)

@@ -1,0 +1,22 @@
+#!/bin/sh
+# A notification when the drowsiness score stays high at your desk.
+#
+#   neuro recipes run drowsiness-alarm [THRESHOLD]
+#   SPEAK=yes HOLD=20s neuro recipes run drowsiness-alarm 0.65
+#
+# NOT FOR DRIVING, machines, or anything else where a missed alarm could hurt someone.
+# The score is a ratio of bands that counts closed eyes as awake (docs/scores.md), and bad
+# contact keeps it silent. You are also told when the headset stalls or the session ends.
+# Needs: a running session; espeak-ng or say, if SPEAK is set.
+. "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
+
+threshold=${1:-0.7} # 0 to 1; pick one above what `neuro top` shows while you are alert
+: "${HOLD:=10s}"
+: "${COOLDOWN:=2m}"
+: "${SPEAK:=}"
+
+need_session
+say "Watching for drowsiness above $threshold. Not for driving. Ctrl-C ends it."
+neuro when "drowsiness > $threshold" --for "$HOLD" --cooldown "$COOLDOWN" |
+    neuro notify 'Drowsiness alarm' --on trigger,state --urgent ${SPEAK:+--speak} &
+wait $!
