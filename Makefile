@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(PREFIX)/lib/neuro
 
-.PHONY: demo test test-live lint bench docs install uninstall clean
+.PHONY: demo test test-live lint bench soak docs install uninstall clean
 
 demo: $(VENV)/.run
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/demo.sh
@@ -26,6 +26,11 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m compileall -q neurocli
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# About 25 minutes. A short one: make soak ARGS='--hours 0.5 --minutes 2'
+soak: $(VENV)/.dev
+	$(BIN)/python -m compileall -q neurocli
+	$(BIN)/python -m soak $(ARGS)
 
 docs: $(VENV)/.dev
 	$(BIN)/python scripts/write_reference.py

@@ -1,0 +1,46 @@
+"""The stretch without faults, in which each process lives long enough to show a leak."""
+
+import time
+from collections import defaultdict
+
+import psutil
+
+from soak import checks
+from soak.programs import StuckError
+
+# A quarter of it must outlast the buffers, which fill by the clock and by the data.
+_LEAST_SECONDS, _LEAST_FAST_SECONDS = 300, 3600
+
+
+class Calm:
+    def __init__(self):
+        self.seconds = 0.0
+        """Of data."""
+        self._samples = defaultdict(list)
+        self._is_long = False
+
+    def watch(self, world, seconds, tell):
+        processes = {name: psutil.Process(pid) for name, pid in world.pids().items()}
+        began = world.data_seconds
+        while self.seconds < seconds:
+            time.sleep(0.5)
+            world.keep_armed()
+            if ended := [name for name, pid in world.pids().items() if pid != processes[name].pid]:
+                raise StuckError(f"with no fault, the {ended[0]} ended")
+            self.seconds = world.data_seconds - began
+            for name, process in processes.items():
+                memory = process.memory_info()
+                self._samples[name].append(((memory.rss - memory.shared) / 1e6, process.num_fds()))
+            tell()
+        self._is_long = seconds >= (_LEAST_SECONDS if world.headset else _LEAST_FAST_SECONDS)
+
+    def rows(self):
+        if not self._is_long:
+            yield "memory and files stay flat", "too short to tell", None
+            return
+        for name, samples in self._samples.items():
+            megabytes, files = checks.growth(samples)
+            figure = (
+                f"{samples[-1][0]:.0f} MB ({megabytes:+.1f}), {min(n for _, n in samples)} files ({files:+d})"
+            )
+            yield f"flat: {name}", figure, checks.stays_flat(name, samples)
