@@ -41,7 +41,10 @@ class Actions:
         is_backdated = request.fields.get("label_start_utc") is not None
         offset = self._offset_of(request.time("label_start_utc")) if is_backdated else None
         made = events.label(text, self._scope.session, offset=offset, context=context)
-        return {"label_id": holdings.stored_label_id(made)}
+        try:
+            return {"label_id": holdings.stored_label_id(made)}
+        except NeuroError:  # it is in the event log all the same, so the client must not send it again
+            return {"label_id": None}
 
     def _offset_of(self, unix_time: float) -> float | None:
         """A replay's data clock is not Unix time. Clients know the start only to the second."""
@@ -50,7 +53,7 @@ class Actions:
             return None  # labelling says what is wrong
         began = next((own["start"] for own in list_sessions() if own["sid"] == now["sid"]), now["started"])
         offset = float(unix_time - began)
-        return 0.0 if -1 < offset < 0 else offset
+        return 0.0 if -2 < offset < 0 else offset
 
     def notify(self, request: Request) -> Reply:
         return {"delivered": notify(request.text("title"), request.text("body", ""))["delivered"]}
@@ -69,12 +72,15 @@ class Actions:
         return {"spoken": text, "voice": chosen}
 
     def timer(self, _: Request) -> Reply:
-        named = self._scope.session
-        if named and status(named)["state"] == "none":
-            raise no_session(named)
+        if self._scope.session:
+            self._require_session()
         if is_new := self._timing.acquire(blocking=False):
             threading.Thread(target=self._time_rounds, daemon=True).start()
         return {"already_running": not is_new}
+
+    def _require_session(self) -> None:
+        if (now := status(self._scope.session))["state"] in ("none", "stopped"):
+            raise no_session(now["session"], now.get("others", ()))
 
     def _time_rounds(self) -> None:
         def stop_if_closing(*_: object) -> None:
@@ -92,6 +98,7 @@ class Actions:
     def run_calibration(self, request: Request) -> Reply:
         """Replies once the first block begins, or with the reason why it cannot."""
         key = _profile_id(request, "1")
+        self._require_session()  # or reading would start the default source
         if not self._calibrating.acquire(blocking=False):
             raise NeuroError("busy", "a calibration is running already", "Wait for it to end.")
         begun: Future[None] = Future()

@@ -123,8 +123,11 @@ class Broadcasts:
     def _send_label(self) -> None:
         """Its id comes from the history, which it reaches a moment after the bus."""
         label, t = self._labels.get()
+        label_id = None
         for _ in range(_LABEL_TRIES):
-            if (label_id := holdings.stored_label_id(label)) is not None:
+            with suppress(NeuroError):
+                label_id = holdings.stored_label_id(label)
+            if label_id is not None:
                 break
             time.sleep(_RETRY_SECONDS / _LABEL_TRIES)
         event = {"event": "label_created", "label_id": label_id, "text": label["text"], "created_at": int(t)}

@@ -56,8 +56,9 @@ class Maps:
         n_a, n_b = (min(int((side.series.usable > 0).sum()), umap.POINTS // 2) for side in sides)
         with self._lock:
             self._start(job := _Job(a, b, subject))
+            job_id = self._keep(job)
             wait = round(self._usual_seconds * self._unfinished())
-            return {"job_id": self._keep(job), "estimated_secs": wait, "n_a": n_a, "n_b": n_b}
+            return {"job_id": job_id, "estimated_secs": wait, "n_a": n_a, "n_b": n_b}
 
     def offer(self, a: str, b: str) -> Reply:
         """A job that begins only if someone polls it."""
@@ -127,7 +128,7 @@ class Maps:
             except subprocess.TimeoutExpired:
                 process.kill()
                 raise NeuroError("too-slow", f"the map was not done in {_LONGEST_SECONDS:g} s") from None
-        records = [decode(line) for line in written.split(b"\n")[:-1]]
+        records: list[Record] = [decode(line) for line in written.split(b"\n")[:-1]]
         if records and records[-1]["type"] == "error":
             raise NeuroError.from_record(records[-1])
         if process.returncode:

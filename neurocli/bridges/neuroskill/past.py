@@ -26,7 +26,10 @@ def sessions(scope: Scope, _: Request) -> Reply:
             {
                 "day": words.day_of(session["start"]),
                 "n_epochs": words.epoch_count(session["measured"]),
-                **{key: session[key] for key in ("start_utc", "end_utc", "sid", "kind", "source", "subject")},
+                **{
+                    key: session[key]
+                    for key in ("start_utc", "end_utc", "sid", "name", "kind", "source", "subject")
+                },
             }
             for session in scope.listed()[:_MOST_SESSIONS]
         ]

@@ -87,9 +87,14 @@ def _neighbour(hit: Hit) -> Reply:
 def _analysis(neighbours: list[Reply]) -> Reply:
     distances, times = ([own[key] for own in neighbours] for key in ("distance", "timestamp_unix"))
     metrics = [own["metrics"] for own in neighbours]
-    measures = {"min": min, "mean": fmean, "max": max, "stddev": pstdev}
+    spread = {
+        "min": min(distances),
+        "mean": fmean(distances),
+        "max": max(distances),
+        "stddev": pstdev(distances),
+    }
     return {
-        "distance_stats": {name: round(measure(distances), 4) for name, measure in measures.items()},
+        "distance_stats": {name: round(value, 4) for name, value in spread.items()},
         "neighbor_metrics": {
             key: fmean(own[key] for own in metrics if key in own) for key in sorted(set().union(*metrics))
         },

@@ -35,7 +35,7 @@ def status(scope: Scope, _: Request) -> Reply:
     recent = holdings.newest_labels(sids, _RECENT_LABELS)
     return {
         "device": _device(now),
-        "session": next((_session(own) for own in listed if own["sid"] == now.get("sid")), None),
+        "session": _session(now, listed),
         **signal_quality(now),
         "scores": {**scores, "bands": bands} if scores else {},  # the client cannot bear null here
         "embeddings": _epochs_kept(listed),
@@ -69,7 +69,11 @@ def _device(now: Record) -> Reply:
     }
 
 
-def _session(own: Record) -> Reply:
+def _session(now: Record, listed: list[Record]) -> Reply | None:
+    if now["state"] not in _STATES:
+        return None
+    if not (own := next((own for own in listed if own["sid"] == now["sid"]), None)):  # just begun
+        return {"start_utc": int(now["started"]), "duration_secs": int(time.time() - now["started"])}
     return {
         "start_utc": own["start_utc"],
         "duration_secs": round(own["duration"]),
