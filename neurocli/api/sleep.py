@@ -8,9 +8,10 @@ from pathlib import Path
 
 from neurocli.api import files
 from neurocli.api.history import file_named, reading_for, stretch_of
+from neurocli.api.raw import check_unchanged, recordings_of
 from neurocli.dsp.sleep_features import EPOCH_SECONDS
 from neurocli.errors import NeuroError, UsageError
-from neurocli.history.recordings import catalogued, is_overwritten, reading_of
+from neurocli.history.recordings import reading_of
 from neurocli.history.sleep import holds_epoch, stored_epochs
 from neurocli.history.stretch import Span, Stretch
 from neurocli.records.durations import format_duration
@@ -87,10 +88,6 @@ def main_night(records: list[Record]) -> list[Record]:
     return records[end - records[end]["epochs"] : end + 1]
 
 
-def _recordings_of(stretch: Stretch, span: Span) -> list[sqlite3.Row]:
-    return catalogued(stretch.db, "session = ?", span.session.id)[::-1]
-
-
 def _not_yet_in(earlier: Measurements, later: Measurements) -> Measurements:
     """A recording and its spare copy hold the same time, which must not count twice towards the cover."""
     times = [epoch.t for _, epoch in earlier.epochs.get("eeg", ())]
@@ -109,8 +106,7 @@ class _Reader:
         return self._measured(path, reading_for(path, self.reading))
 
     def _of_catalogued(self, row: sqlite3.Row) -> Measurements:
-        if is_overwritten(row):
-            raise NeuroError("file-changed", f"{row['path']} has changed since it was catalogued")
+        check_unchanged(row)
         found = self._measured(Path(row["path"]), reading_of(row) | self.reading)
         if row["clock"] is None or not found.epochs:
             return found
@@ -141,7 +137,7 @@ class _Reader:
 
     def _of_span(self, stretch: Stretch, span: Span) -> Measurements:
         stored, raw = from_stored(stored_epochs(stretch.db, span)), Measurements()
-        for recording in [stretch.file] if stretch.file else _recordings_of(stretch, span):
+        for recording in [stretch.file] if stretch.file else recordings_of(stretch, span.session):
             try:
                 whole = (
                     self.of_file(recording) if isinstance(recording, Path) else self._of_catalogued(recording)

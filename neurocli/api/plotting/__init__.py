@@ -1,0 +1,1 @@
+"""What plots and reports are drawn from, gathered in bounded memory."""

@@ -1,0 +1,134 @@
+"""Samples of any length, reduced to an outline, spectra and ten seconds in full."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurocli.api.plotting.spectra import Spectra
+from neurocli.dsp.columns import Columns, ratio
+from neurocli.dsp.faults import channel_faults
+from neurocli.dsp.spectrum import SEGMENT_SECONDS, frequencies, welch
+from neurocli.records.samples import Array, to_array
+from neurocli.records.types import MIN_EEG_RATE, Record
+from neurocli.stages.choices import rows_of
+
+MOST_TRACES = 32
+ARTEFACT_UV = 500.0
+"""From peak to peak. The slow waves of deep sleep stay under it."""
+_BLOCK_WINDOWS = 5
+_BLOCK_VALUES = 2_000_000
+_JITTER_SECONDS = 0.05
+METHOD = f"{SEGMENT_SECONDS:g} s Hann windows, without those that are flat, railed, incomplete or over {ARTEFACT_UV:g} µV"
+
+
+@dataclass
+class Outline:
+    """Of the channels that are shown."""
+
+    values: Columns
+    spoilt: Columns
+
+    @classmethod
+    def beginning(cls, rows: int, t: float, rate: float) -> "Outline":
+        return cls(*(Columns(rows, t - 0.5 / rate, 1 / rate) for _ in range(2)))
+
+    def add(self, t: Array, values: Array, spoilt: Array) -> None:
+        self.values.add(t, values)
+        self.spoilt.add(t, spoilt)
+
+
+def spread_out(count: int, most: int) -> list[int]:
+    return [int(row) for row in np.linspace(0, count - 1, min(count, most)).round()]
+
+
+class Signal:
+    def __init__(self, stream: str, info: Record, pick: Sequence[str] = ()) -> None:
+        self.stream, self.info, self.rate = stream, info, float(info["rate"])
+        self._rows = rows_of(pick or None, info["channels"])
+        self.names = [str(info["channels"][row]) for row in self._rows]
+        self.shown = spread_out(len(self.names), len(self.names) if pick else MOST_TRACES)
+        self.outline: Outline | None = None
+        self.excerpt: Outline | None = None
+        self.spectra: Spectra | None = None
+        self.seconds = 0.0
+        self._window = max(2, round(SEGMENT_SECONDS * self.rate))
+        self._block = self._window * max(
+            1, min(_BLOCK_WINDOWS, _BLOCK_VALUES // (self._window * len(self.names)))
+        )
+        self._waiting: list[tuple[Array, Array]] = []
+        self._held, self._t, self._best = 0, 0.0, -1.0
+
+    def fits(self, info: Record) -> bool:
+        return bool(info["channels"] == self.info["channels"] and abs(info["rate"] / self.rate - 1) < 1e-3)
+
+    def take(self, chunk: Record, t: float, begin: float = -np.inf, end: float = np.inf) -> None:
+        """Takes the samples from `begin` to `end` of a chunk that starts at `t`."""
+        x = to_array(chunk["data"], len(self.info["channels"]))[self._rows]
+        first, stop = (
+            int(np.clip(np.ceil((edge - t) * self.rate - 1e-3), 0, x.shape[1])) for edge in (begin, end)
+        )
+        if first >= stop:
+            return
+        x, t = x[:, first:stop], t + first / self.rate
+        if abs(t - self._t - self._held / self.rate) > max(_JITTER_SECONDS, 1.5 / self.rate):
+            self.finish()
+        self._t = self._t if self._held else t
+        bad = np.array([name in (chunk.get("bad") or ()) for name in self.names])
+        self._waiting.append((x, np.broadcast_to(bad[:, None], x.shape)))
+        self._held += x.shape[1]
+        if self._held >= self._block:
+            self._use(self._held - self._held % self._block)
+
+    def finish(self) -> None:
+        if self._held:
+            self._use(self._held)
+
+    def _use(self, count: int) -> None:
+        x, bad = (np.concatenate(parts, axis=1) for parts in zip(*self._waiting, strict=True))
+        start, self._t = self._t, self._t + count / self.rate
+        self._waiting, self._held = [(x[:, count:], bad[:, count:])], x.shape[1] - count
+        for first in range(0, count, self._block):
+            part = slice(first, min(first + self._block, count))
+            self._add_block(start + first / self.rate, x[:, part], bad[:, part])
+
+    def _add_block(self, start: float, x: Array, bad: Array) -> None:
+        level = _without_drift(x, self._window) if self.stream == "eeg" else x
+        spoilt = self._spoilt(x, level, bad) if self.stream == "eeg" else bad
+        t = start + np.arange(x.shape[1]) / self.rate
+        shown = t, level[self.shown], spoilt[self.shown].astype(float)
+        self.outline = self.outline or Outline.beginning(len(self.shown), start, self.rate)
+        self.outline.add(*shown)
+        self.seconds += x.shape[1] / self.rate
+        # The best of equally clean blocks is the one with the smallest peaks, which has no blink.
+        if (merit := (~spoilt).sum() + 1 / (2 + np.abs(np.nan_to_num(level)).max(1).mean())) > self._best:
+            self.excerpt, self._best = Outline.beginning(len(self.shown), start, self.rate), merit
+            self.excerpt.add(*shown)
+        if self.stream == "eeg" and self.rate >= MIN_EEG_RATE and x.shape[1] >= self._window:
+            self._add_spectra(start, x, spoilt)
+
+    def _spoilt(self, x: Array, level: Array, bad: Array) -> Array:
+        spoilt = bad.copy()
+        for first in range(0, x.shape[1], self._window):
+            judged = slice(max(0, min(first, x.shape[1] - self._window)), first + self._window)
+            rows = np.ptp(level[:, judged], axis=1) > ARTEFACT_UV
+            rows[list(channel_faults(x[:, judged], self.info.get("range")))] = True
+            spoilt[rows, first : first + self._window] = True
+        return spoilt
+
+    def _add_spectra(self, start: float, x: Array, spoilt: Array) -> None:
+        count, step = x.shape[1] // self._window, self._window / self.rate
+        windows, faults = (a[:, : count * self._window].reshape(len(x), count, -1) for a in (x, spoilt))
+        t = start + (np.arange(count) + 0.5) * step
+        freqs = frequencies(self._window, self.rate)
+        self.spectra = self.spectra or Spectra(self.names, freqs, t[0], step, METHOD)
+        self.spectra.add(t, welch(np.nan_to_num(windows), self.rate, self._window), ~faults.any(2))
+
+
+def _without_drift(x: Array, length: int) -> Array:
+    """Less its moving mean: a headset's offset can be a thousand times its signal."""
+    known, index = np.isfinite(x), np.arange(x.shape[1])
+    left, right = np.maximum(index - length // 2, 0), np.minimum(index + length // 2 + 1, x.shape[1])
+    sums = (np.pad(np.cumsum(a, axis=1), ((0, 0), (1, 0))) for a in (np.where(known, x, 0), known))
+    level: Array = x - ratio(*(a[:, right] - a[:, left] for a in sums))
+    return level

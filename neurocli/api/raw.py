@@ -1,0 +1,135 @@
+"""The raw EEG of a stretch: from its file, its sessions' recordings, or the daemon's last minute."""
+
+import math
+import sqlite3
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from neurocli.api import files
+from neurocli.api.history import reading_for
+from neurocli.api.sessions import all_statuses
+from neurocli.api.streams import subscribe
+from neurocli.errors import NeuroError, UsageError
+from neurocli.formats import captures
+from neurocli.formats.finished import header_of
+from neurocli.history.entry import Entry
+from neurocli.history.recordings import catalogued, is_overwritten, reading_of
+from neurocli.history.stretch import Span, Stretch
+from neurocli.records.codec import sample_count, samples_before, slice_chunk
+from neurocli.records.notices import Warn, warn
+from neurocli.records.types import Record
+
+RING_SECONDS = 60.0
+
+
+def recordings_of(stretch: Stretch, session: Entry) -> list[sqlite3.Row]:
+    """Oldest first."""
+    return catalogued(stretch.db, "session = ?", session.id)[::-1]
+
+
+def check_unchanged(row: sqlite3.Row) -> None:
+    if is_overwritten(row):
+        raise NeuroError("file-changed", f"{row['path']} has changed since it was catalogued")
+
+
+def no_raw_signal(name: str, notes: Iterable[str] = ()) -> NeuroError:
+    return NeuroError(
+        "no-raw-signal",
+        "; ".join([f"{name} has no raw EEG", *notes]),
+        "Raw signal is kept only while recording: next time, run neuro record. Its metrics can be plotted.",
+    )
+
+
+def raw_signal(stretch: Stretch, session: Entry, reading: dict[str, str], note: Warn) -> Iterator[Record]:
+    """Headers and `eeg` chunks within the session's spans, on its data clock, with no moment twice."""
+    spans = [span for span in stretch.spans if span.session.id == session.id]
+    done = -math.inf
+    for source in _sources(stretch, session, reading):
+        try:
+            for record, end in _within(source, spans, done):
+                done = max(done, end)
+                yield record
+        except UsageError:
+            raise
+        except NeuroError as error:
+            note(f"a recording was not used to its end: {error.message}")
+
+
+def labelled_signal(stretch: Stretch, reading: dict[str, str]) -> Iterator[Record]:
+    """One stream for a stage: a header, then each session's EEG and labels, in Unix time."""
+    labels = deque({**label, "t": label["time"]} for label in stretch.labels())
+    first: Record | None = None
+    for session in stretch.sessions:
+        fits = False
+        for record in raw_signal(stretch, session, reading, warn):
+            if record["type"] == "header":
+                if not first and (first := record["streams"].get("eeg")):
+                    yield {**record, "streams": {"eeg": first}}
+                own = record["streams"].get("eeg", {})
+                if not (
+                    fits := bool(first and all(own.get(key) == first[key] for key in ("channels", "rate")))
+                ):
+                    warn(f"a recording of {session.sid} has other channels or another rate, and is left out")
+            elif fits:
+                t = session.unix_time(record["t"])
+                while labels and labels[0]["t"] <= t:
+                    yield labels.popleft()
+                yield {**record, "t": t}
+    if not first:
+        raise no_raw_signal(stretch.name)
+    yield from labels
+
+
+def _sources(stretch: Stretch, session: Entry, reading: dict[str, str]) -> Iterator[Iterator[Record]]:
+    if stretch.file:
+        yield files.read(stretch.file, **reading_for(stretch.file, reading))
+        return
+    for row in recordings_of(stretch, session):
+        yield _catalogued(row, reading)
+    for capture in [*captures.interrupted(), *captures.under_way()]:
+        yield _unfinished(capture.path, session.sid)
+    for status in all_statuses():
+        if status.get("sid") == session.sid and status["state"] != "stopped":
+            yield subscribe("eeg", session=status["session"], duration=0, last=RING_SECONDS, packed=True)
+
+
+def _catalogued(row: sqlite3.Row, reading: dict[str, str]) -> Iterator[Record]:
+    """EDF and the like lose the session's clock, which the catalogue remembers."""
+    check_unchanged(row)
+    shift = None
+    for record in files.read(row["path"], **(reading_of(row) | reading)):
+        if record["type"] == "eeg" and row["clock"] is not None:
+            shift = row["clock"] - record["t"] if shift is None else shift
+            yield {**record, "t": record["t"] + shift}
+        else:
+            yield record
+
+
+def _unfinished(path: Path, sid: str) -> Iterator[Record]:
+    if path.is_file() and header_of(path).get("sid") == sid:
+        yield from files.read(path)
+
+
+def _within(records: Iterable[Record], spans: list[Span], after: float) -> Iterator[tuple[Record, float]]:
+    """Each record with the time at which it ends."""
+    ranges = [(max(span.begin, after), span.end) for span in spans if span.end > after]
+    info: Record | None = None
+    for record in records if ranges else ():
+        if record["type"] == "header":
+            info = record["streams"].get("eeg")
+            yield record, after
+        elif record["type"] == "eeg" and info:
+            t, rate = record["t"], info["rate"]
+            while ranges and ranges[0][1] <= t:
+                del ranges[0]
+            if not ranges:
+                return
+            count = sample_count(record["data"], len(info["channels"]))
+            for begin, end in ranges:
+                first, stop = (min(count, max(0, samples_before(edge, t, rate))) for edge in (begin, end))
+                if first < stop:
+                    part = record if stop - first == count else slice_chunk(record, info, first, stop)
+                    yield part, t + (stop - 0.5) / rate
+                if stop == count:
+                    break

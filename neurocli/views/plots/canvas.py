@@ -1,0 +1,106 @@
+"""A chart, and its rendering as PNG, as SVG, or as SVG that takes its colours from a page."""
+
+import io
+import re
+import textwrap
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from neurocli.errors import printable
+
+INK, MUTED, RULE, PAPER = "#1f2933", "#66727f", "#dde2e7", "#ffffff"
+PALETTE = ("#3b7dd8", "#e07b39", "#2a9d78", "#c8559b", "#8a6fdf", "#c49a1a", "#2aa5bd", "#8d7b68")
+BLUE, ORANGE, GREEN, PINK, VIOLET, GOLD, TEAL, _ = PALETTE
+RED = "#dc4c4c"
+BAND_COLOURS = {"delta": BLUE, "theta": TEAL, "alpha": GREEN, "beta": GOLD, "gamma": PINK}
+WIDTH = 10.0
+_VARIABLES = {INK: "ink", MUTED: "muted", RULE: "rule", PAPER: "card"}
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "neuro",
+    "svg.image_inline": True,
+    "font.size": 9,
+    "text.color": INK,
+    "axes.edgecolor": RULE,
+    "axes.labelcolor": MUTED,
+    "axes.facecolor": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 9,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": RULE,
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    **{f"{axis}tick.color": RULE for axis in "xy"},
+    **{f"{axis}tick.labelcolor": MUTED for axis in "xy"},
+}
+_LINE_INCHES = 0.16
+_DRAWING = threading.Lock()  # matplotlib's settings and font cache belong to the whole process
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    height: float
+    """In inches."""
+    draw: Callable[[Figure], None]
+    caption: str = ""
+
+
+def as_text(value: object, longest: int = 40) -> str:
+    """A user's text, short and without control characters. A legend would hide a leading underscore."""
+    text = printable(value)
+    return " " * text.startswith("_") + (text if len(text) <= longest else text[: longest - 1] + "…")
+
+
+def image(chart: Chart, form: str, heading: str, footnote: str) -> bytes:
+    """A picture that stands alone."""
+    lines = textwrap.wrap(printable(f"{chart.caption} {footnote}".strip()), 165)
+    top, bottom = 0.45, 0.15 + _LINE_INCHES * len(lines)
+    height = chart.height + top + bottom
+
+    def draw(figure: Figure) -> None:
+        figure.set_layout_engine("constrained", rect=(0.01, bottom / height, 0.98, chart.height / height))
+        chart.draw(figure)
+        figure.text(0.015, 1 - 0.14 / height, as_text(heading, 90), size=12, weight="bold", va="top")
+        figure.text(0.015, 0.08 / height, "\n".join(lines), size=7.5, color=MUTED, va="bottom")
+
+    return _rendered(draw, height, form, PAPER)
+
+
+def inline_svg(chart: Chart) -> str:
+    svg = _rendered(chart.draw, chart.height, "svg", "none").decode()
+    svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], count=1, flags=re.DOTALL)
+    return re.sub(r"<[^>]*>", lambda tag: _themed(tag[0]), svg)
+
+
+def _themed(tag: str) -> str:
+    if tag.startswith("<image"):
+        return tag
+    for colour, name in _VARIABLES.items():
+        tag = tag.replace(colour, f"var(--{name})")
+    return re.sub(r"(\.\d\d)\d+(?=[ \n])", r"\1", tag).replace(" \n", " ") if tag.startswith("<path") else tag
+
+
+def _rendered(draw: Callable[[Figure], None], height: float, form: str, background: str) -> bytes:
+    with (
+        _DRAWING,
+        mpl.rc_context({**mpl.rcParamsDefault, **_STYLE, "backend": "agg"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure((WIDTH, height), layout="constrained")
+        draw(figure)
+        figure.savefig(out := io.BytesIO(), format=form, dpi=150, facecolor=background)
+    return out.getvalue()

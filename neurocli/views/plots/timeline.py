@@ -1,0 +1,154 @@
+"""The axis of time, and the events along it."""
+
+import math
+import time
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from neurocli.api.plotting.material import Material
+from neurocli.records.samples import Array
+from neurocli.records.types import Record, is_number
+from neurocli.views.plots.canvas import INK, MUTED, ORANGE, RED, RULE, TEAL, VIOLET, as_text
+
+_STEPS = (
+    0.01,
+    0.02,
+    0.05,
+    0.1,
+    0.2,
+    0.5,
+    1,
+    2,
+    5,
+    10,
+    15,
+    30,
+    *(60 * m for m in (1, 2, 5, 10, 15, 30, 60, 120, 360)),
+)
+_TICKS = 10
+_LETTERS_ACROSS = 135
+_PLACES = 1000  # marks nearer than one of these would be drawn on each other
+
+
+def is_dated(t: float) -> bool:
+    return 1e8 < t < 1e11
+
+
+def day_and_time(t: float) -> str:
+    return time.strftime("%d %b %H:%M", time.localtime(t)) if is_dated(t) else "undated"
+
+
+def moment(t: float, step: float = 1.0, is_long: bool = True) -> str:
+    """As exact as ticks `step` apart need."""
+    if is_dated(t):
+        form = "%d %b %H:%M" if step >= 6 * 3600 else "%H:%M" if step >= 60 else "%H:%M:%S"
+        return time.strftime(form, time.localtime(round(t, 2))) + (
+            f"{round(t, 2) % 1:.2f}"[1:] if step < 1 else ""
+        )
+    if not is_long or step < 1 or t < 0:
+        return f"{round(t, 2):g} s"
+    hours, seconds = divmod(round(t), 3600)
+    return f"{hours}:{seconds // 60:02}:{seconds % 60:02}" if hours else f"{seconds // 60}:{seconds % 60:02}"
+
+
+def time_axis(axes: Axes, begin: float, end: float, parts: list[tuple[float, str]]) -> None:
+    axes.set_xlim(begin, end)
+    if parts:
+        ticks = _spaced([(t, as_text(name, 16)) for t, name in parts if begin - 2 <= t < end], end - begin)
+        axes.set_xticks([max(t, begin) for t, _ in ticks], [name for _, name in ticks], ha="left")
+        axes.set_xlabel("sessions, end to end")
+        return
+    length = end - begin
+    step = next(
+        (step for step in _STEPS if length / step <= _TICKS), 86400 * math.ceil(length / 86400 / _TICKS)
+    )
+    zone = time.localtime(begin).tm_gmtoff if is_dated(begin) else 0
+    times = [
+        i * step - zone for i in range(math.ceil((begin + zone) / step), math.floor((end + zone) / step) + 1)
+    ]
+    axes.set_xticks(times, [moment(t, step, end > 120) for t in times])
+    axes.set_xlabel(
+        time.strftime("%d %b %Y", time.localtime(begin)) if is_dated(begin) else "time from the start"
+    )
+
+
+def panels(figure: Figure, heights: list[float], material: Material, begin: float, end: float) -> list[Axes]:
+    """Panels over one axis of time, with gaps hatched, under a strip of events if there are any."""
+    events = [event for event in material.events if event["t"] <= end and _end_of(event) >= begin]
+    lanes = [kind for kind in ("stim", "gesture", "label") if any(e["type"] == kind for e in events)]
+    ratios = [0.17 * len(lanes) + 0.17 * ("label" in lanes)] * bool(lanes) + heights
+    rows: list[Axes] = list(
+        figure.subplots(len(ratios), sharex=True, squeeze=False, height_ratios=ratios)[:, 0]
+    )
+    time_axis(rows[-1], begin, end, material.parts)
+    if lanes:
+        _strip(rows.pop(0), lanes, events, begin, end)
+    gaps = [(e["t"], _end_of(e)) for e in events if e["type"] == "gap" and e.get("stream") in ("eeg", None)]
+    labels = _distinct([e["t"] for e in events if e["type"] == "label"], begin, end)
+    for axes in rows:
+        across = axes.get_xaxis_transform()
+        if gaps:
+            style = {"facecolor": "none", "edgecolor": MUTED, "hatch": "////", "linewidth": 0, "alpha": 0.45}
+            axes.broken_barh(_joined(gaps, begin, end), (0, 1), transform=across, **style)  # type: ignore[arg-type]
+        if 0 < len(labels) <= 40:
+            axes.vlines(labels, 0, 1, VIOLET, transform=across, linewidth=0.6, alpha=0.45)
+        if 1 < len(material.parts) <= 100:
+            axes.vlines([t for t, _ in material.parts[1:]], 0, 1, RULE, transform=across)
+    return rows
+
+
+def runs(t: Array, step: float, mask: Array) -> list[tuple[float, float]]:
+    """The start and length of each run of true values."""
+    edges = np.flatnonzero(np.diff(mask.astype(int), prepend=0, append=0)).reshape(-1, 2)
+    return [(t[first] - step / 2, t[stop - 1] - t[first] + step) for first, stop in edges]
+
+
+def _end_of(event: Record) -> float:
+    return float(event["t"] + (max(event["duration"], 0) if is_number(event.get("duration")) else 0))
+
+
+def _distinct(times: list[float], begin: float, end: float) -> list[float]:
+    return list({round((t - begin) / (end - begin) * _PLACES): t for t in times if t >= begin}.values())
+
+
+def _joined(ranges: list[tuple[float, float]], begin: float, end: float) -> list[tuple[float, float]]:
+    """Each at least wide enough to see."""
+    step, covered = (end - begin) / _PLACES, np.zeros(_PLACES + 1, bool)
+    for first, last in ranges:
+        covered[int((max(first, begin) - begin) / step) : int((min(last, end) - begin) / step) + 1] = True
+    return runs(begin + (np.arange(_PLACES + 1) + 0.5) * step, step, covered)
+
+
+def _spaced(texts: list[tuple[float, str]], length: float) -> list[tuple[float, str]]:
+    """Those that do not run into the one before."""
+    kept, free = [], -math.inf
+    for t, text in sorted(texts):
+        if t >= free:
+            kept.append((t, text))
+            free = t + (len(text) + 2) * length / _LETTERS_ACROSS
+    return kept
+
+
+def _strip(axes: Axes, lanes: list[str], events: list[Record], begin: float, end: float) -> None:
+    axes.set_ylim(-0.5, len(lanes) - 0.5 + ("label" in lanes))
+    axes.set_yticks(range(len(lanes)), [{"stim": "pulses"}.get(lane, f"{lane}s") for lane in lanes], size=8)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    for y, lane in enumerate(lanes):
+        own = [event for event in events if event["type"] == lane]
+        colour = {"stim": ORANGE, "gesture": TEAL, "label": VIOLET}[lane]
+        refused = _distinct([e["t"] for e in own if lane == "stim" and not e.get("ok")], begin, end)
+        done = _distinct([e["t"] for e in own if lane != "stim" or e.get("ok")], begin, end)
+        axes.vlines(done, y - 0.35, y + 0.35, colour, linewidth=1)
+        axes.plot(refused, [y] * len(refused), "x", color=RED, markersize=4)
+        if lane == "label":
+            lasting = [(e["t"], _end_of(e)) for e in own if _end_of(e) > e["t"]]
+            axes.broken_barh(
+                _joined(lasting, begin, end), (y - 0.2, 0.4), color=VIOLET, alpha=0.25, linewidth=0
+            )
+            for t, text in _spaced(
+                [(max(e["t"], begin), as_text(e.get("text"), 32)) for e in own], end - begin
+            ):
+                axes.text(t, y + 0.55, text, size=8, color=INK, clip_on=True, in_layout=False)
