@@ -10,4 +10,4 @@ def monitor_text(monitor: Record) -> Text:
     name = f"{'read-only monitor' if monitor['read_only'] else 'monitor'} of session {monitor['session']}"
     if not monitor["running"]:
         return plain(f"Stopped the {name} on port {monitor['port']}.")
-    return Text.assemble(plain(f"● {name}\n", "green"), plain(f"  {monitor['url']}", "bold"))
+    return Text.assemble(plain(f"● {name}", "green"), "\n", plain(f"  {monitor['url']}", "bold"))

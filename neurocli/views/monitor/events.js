@@ -1,0 +1,43 @@
+// The ticker, the last gesture and the last marker.
+import { NULL, byId, html, isNumber, minutes, setText } from "./dom.js";
+
+const MOST = 100;
+const EARLIEST_DATE = 1e8; // smaller times count from the start of a file that has no date
+const WORDING = {
+  label: ({ text }) => ["marker", "mark", text],
+  gesture: ({ gesture }) => ["gesture", "good", `${gesture}`.replaceAll("_", " ")],
+  gap: ({ reason }) => ["gap", "warn", reason ?? "gap"],
+  state: ({ state, reason }) => ["state", state === "stalled" ? "bad" : "", reason ? `${state}: ${reason}` : state],
+  stim({ ok, sham, target, reason }) {
+    if (sham) return ["sham", "", `pulse to ${target} withheld`];
+    return ok ? ["pulse", "warn", `pulse to ${target}`] : [ok === false ? "refused" : "unsure", "bad", `${target}: ${reason}`];
+  },
+};
+let last = {};
+
+const clock = (t) => (t > EARLIEST_DATE ? new Date(1000 * t).toTimeString().slice(0, 8) : minutes(t));
+
+export function clearEvents() {
+  last = {};
+  byId("events").replaceChildren();
+}
+
+// Returns the event as the scope marks it.
+export function addEvent(event) {
+  const [word, tone, text] = WORDING[event.kind](event);
+  const mark = { ...event, tone, text: `${text}` };
+  const parts = [html("small", {}, clock(event.t)), html("b", {}, word), html("span", { title: text }, mark.text)];
+  byId("events").prepend(html("li", { class: tone }, ...parts));
+  byId("events").children[MOST]?.remove();
+  last[event.kind] = mark;
+  return mark;
+}
+
+export function showAges(now) {
+  for (const [id, event] of [["gesture", last.gesture], ["marker", last.label]]) {
+    const age = event && isNumber(now) ? Math.max(0, now - event.t) : null;
+    setText(id, event?.text ?? NULL);
+    byId(id).title = event?.text ?? "";
+    setText(`${id}-age`, age === null ? "" : `${age < 90 ? `${Math.round(age)} s` : `${Math.round(age / 60)} min`} ago`);
+  }
+}

@@ -1,0 +1,170 @@
+"""The monitor's page, in real Chromium."""
+
+import os
+import re
+import signal
+import threading
+from pathlib import Path
+
+from browsers import page  # noqa: F401
+from harness import PATIENCE, wait_for
+from llm_servers import Say, serve
+from playwright.sync_api import expect
+
+from neurocli.api import events, sessions, stim, streams
+from neurocli.bridges import monitor
+
+# ruff: noqa: F811 - fixtures are named as arguments
+expect.set_options(timeout=PATIENCE * 1000)
+MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
+TRACE_PIXELS = """() => {
+  const canvas = document.getElementById("scope");
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  let [count, sum] = [0, 0];
+  for (let i = 0; i < data.length; i += 4) if (data[i + 2] - data[i] > 50 && data[i + 1] > data[i + 2]) count++, sum += i;
+  return [count, sum];
+}"""
+
+
+def player():
+    return sessions.status()["player"]
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_it_draws_a_session_and_each_control_works(neuro, page):
+    url = neuro("monitor", "--background").record["url"]
+    page.goto(url)
+    expect(page.locator("#banner")).to_contain_text("Waiting for a session")
+    expect(page.locator("#stop")).to_be_disabled()
+
+    sessions.start("sim", options={"script": "1.5:blink,2:flat:600"}, speed=4)
+    expect(page.locator("#badges")).to_have_text("Simulated")
+    expect(page.locator("#gesture")).to_have_text("blink")
+    expect(page.locator("#legend")).to_have_text("3 good1 flat")
+    expect(page.locator("#gauge-relaxation .value")).to_have_text(re.compile(r"\d\.\d\d"))
+    expect(page.locator("#pose-text")).to_have_text(re.compile(r"pitch −?\d+° · roll −?\d+°"))
+    expect(page.locator("#spectrum .curve")).to_be_visible()
+    expect(page.locator("#bands .area")).to_be_visible()
+    count, drawn = page.evaluate(TRACE_PIXELS)
+    assert count > 2000
+    wait_for(lambda: page.evaluate(TRACE_PIXELS)[1] != drawn, "the scope to scroll")
+
+    press(page, "Pause")
+    expect(page.locator("#state")).to_have_text("Paused")
+    expect(page.locator("#ambient")).to_have_text(neuro("status", "--line").stdout.strip())
+    paused_at = player()["position"]
+    press(page, "Skip forward 10 seconds")
+    wait_for(lambda: abs(player()["position"] - paused_at - 10) < 0.2)
+    press(page, "Skip back 10 seconds")
+    wait_for(lambda: abs(player()["position"] - paused_at) < 0.2)
+    page.get_by_label("Speed").select_option("0.25")
+    wait_for(lambda: player()["speed"] == 0.25)
+    page.get_by_label("Text of the mark").fill(MARKUP)
+    page.keyboard.press("Enter")
+    expect(page.locator("#marker")).to_have_text(MARKUP)
+    assert MARKUP in [r.get("text") for r in streams.subscribe("label", last=3600, duration=0)]
+    assert page.locator("main img").count() == 0
+
+    press(page, "Play")
+    wait_for(lambda: sessions.status()["state"] == "streaming")
+    press(page, "Restart")
+    wait_for(lambda: player()["position"] < paused_at - 1)
+
+    expect(page.locator("#disarm")).to_be_disabled()
+    configure_a_box(neuro)
+    neuro("stim", "arm", "--target", "box", "--for", "5m", "--allow-replay")
+    expect(page.locator("#badges")).to_contain_text("Armed: box")
+    press(page, "Disarm")
+    wait_for(lambda: not stim.status()["armed"])
+
+    press(page, "Stop")
+    expect(page.locator("#state")).to_have_text("No session")
+    expect(page.locator("#gauge-relaxation .value")).to_have_text("—")
+    press(page, "Save a report")
+    expect(page.locator("#toast")).to_contain_text("Saved the report as")
+    saved = page.inner_text("#toast").removeprefix("Saved the report as ")
+    assert "<html" in (neuro.cwd / saved).read_text()
+    assert page.faults == []
+    assert all(asked.startswith(url.partition("?")[0]) for asked in page.requested)
+
+
+def configure_a_box(neuro):
+    _, device = os.openpty()
+    (neuro.home / "config.toml").write_text(
+        "[stim]\nallow_hardware = true\n[stim.targets.box]\n"
+        f'backend = "serial_ttl"\nport = "{os.ttyname(device)}"\nunattended = true\n'
+    )
+
+
+def test_read_only_on_a_device_that_stalls_and_a_monitor_that_goes(neuro, page):
+    started = sessions.start("synthetic")
+    events.label("before the page")
+    running = monitor.start(read_only=True)
+    assert page.goto(running["url"] + "x").status == 403
+    page.goto(running["url"])
+    expect(page.locator("#badges")).to_contain_text("Read-only")
+    expect(page.locator("#marker")).to_have_text("before the page")
+    assert page.locator("button:enabled:visible, input:enabled").count() == 1  # light or dark
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    page.click("#theme")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+    os.kill(started["driver_pid"], signal.SIGSTOP)
+    expect(page.locator("#banner")).to_contain_text("The signal has stalled")
+    os.kill(started["driver_pid"], signal.SIGCONT)
+    expect(page.locator("#state")).to_have_text("Streaming")
+
+    sessions.stop()
+    sessions.start("sim:3x100")
+    expect(page.locator("#scope-note")).to_contain_text("3 channels at 100 Hz")
+    expect(page.locator("#pose-text")).to_have_text("No motion sensor")
+    expect(page.locator("#marker")).not_to_have_text("before the page")
+
+    monitor.stop()
+    expect(page.locator("#state")).to_have_text("Reconnecting")
+    monitor.start(port=running["port"])
+    expect(page.locator("#banner")).to_contain_text("This link has expired")
+
+
+def test_chat_after_a_lost_connection(neuro, page, monkeypatch):
+    held = threading.Event()
+    with serve("anthropic", MARKUP, Say("Let me", hold=held)) as model:
+        for name, value in model.env.items():
+            monkeypatch.setenv(name, value)
+        page.add_init_script(
+            "window.WebSocket = class extends WebSocket { constructor(u) { super(u); window.ws = this; } }"
+        )
+        page.goto(monitor.start(model=model.id, base_url=model.url)["url"])
+        expect(page.locator("#state")).to_have_text("No session")
+        page.evaluate("window.ws.close()")
+        expect(page.locator("#state")).to_have_text("Reconnecting")
+
+        page.get_by_label("Your question").fill("how am I?")
+        press(page, "Send")
+        expect(page.locator("#turns .answer")).to_have_text(MARKUP)
+        expect(page.locator("#turns")).to_contain_text(
+            "withheld. To share them, run: neuro consent grant anthropic"
+        )
+        assert page.locator("main img").count() == 0
+        assert "[brain:" not in model.sent
+        assert not {"shell", "bash", "edit", "write"} & {tool["name"] for tool in model.bodies[0]["tools"]}
+
+        page.get_by_label("Your question").fill("go on")
+        press(page, "Send")
+        expect(page.locator("#turns")).to_contain_text("Let me")
+        press(page, "Cancel")
+        expect(page.locator("#turns")).to_contain_text("Cancelled.")
+        held.set()
+
+
+def test_the_page_never_makes_markup_from_text():
+    scripts = list((Path(monitor.__file__).parents[2] / "views" / "monitor").glob("*.js"))
+    assert scripts
+    assert [
+        s.name for s in scripts if re.search(r"innerHTML|outerHTML|insertAdjacentHTML", s.read_text())
+    ] == []
