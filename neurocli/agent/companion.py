@@ -3,13 +3,13 @@
 from collections.abc import Generator, Iterator
 from dataclasses import asdict, dataclass, field, replace
 
-from neurocli.agent import style
+from neurocli.agent import consent, style
 from neurocli.agent.context import Context, gather
 from neurocli.agent.conversation import Conversation, Turn
 from neurocli.agent.fitting import Budget, compact, fitted
 from neurocli.agent.messages import Message, Model, Reply, Request, ToolCall, ToolSpec, clipped
 from neurocli.agent.scope import Scope
-from neurocli.agent.tools import Toolbox
+from neurocli.agent.tools import Toolbox, failed
 from neurocli.errors import NeuroError
 from neurocli.records.types import Record
 
@@ -100,9 +100,11 @@ class Companion:
     def _withheld(self) -> list[str]:
         if self.scope.may_share:
             return []
-        how = f"add --share, or run: neuro consent grant {self.model.recipient}"
         told = "answering without your brain data, labels, history and memory"
-        return [f"{told}; to send them to {self.model.recipient}, {how}" if self.model.recipient else told]
+        if not (recipient := self.model.recipient):
+            return [told]
+        command = consent.grant_command(recipient, self.scope.subject)
+        return [f"{told}; to send them to {recipient}, add --share, or run: {command}"]
 
     def _rounds(self, prepared: Prepared) -> Generator[Record, None, Reply | None]:
         for _ in range(MAX_ROUNDS):
@@ -145,12 +147,13 @@ class Companion:
         yield {"type": "tool_call", **asdict(call)}
         if place < MAX_CALLS_AT_ONCE:
             style.stamp_tool(self.scope, call.name)
-            text, is_error = prepared.toolbox.run(call)
+            text, error = prepared.toolbox.run(call)
         else:
-            text, is_error = f"Not run: at most {MAX_CALLS_AT_ONCE} calls at once.", True
+            text, error = failed(NeuroError("not-run", f"at most {MAX_CALLS_AT_ONCE} calls are run at once"))
         text = clipped(text, Budget(self.model.window).context) or "(nothing)"
-        prepared.turn.messages.append(Message("tool", text, answers=call, is_error=is_error))
-        yield {"type": "tool_result", "id": call.id, "name": call.name, "ok": not is_error, "text": text}
+        prepared.turn.messages.append(Message("tool", text, answers=call, is_error=bool(error)))
+        why = {"code": error.code, "reason": error.message} if error else {}
+        yield {"type": "tool_result", "id": call.id, "name": call.name, "ok": not error, "text": text, **why}
 
 
 def _check_for_loop(earlier: list[ToolCall], call: ToolCall) -> None:

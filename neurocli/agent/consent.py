@@ -1,18 +1,27 @@
 """Which providers may be sent brain data, labels, history and memory."""
 
+import contextlib
 import json
+import re
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from neurocli import config
 from neurocli.agent.messages import Model
+from neurocli.agent.providers.table import ALIASES, PROVIDERS
 from neurocli.agent.scope import Person
+from neurocli.errors import UsageError, suggest
 from neurocli.records.files import replace_file
 
 _WHAT = (
-    "That is your live scores, labels, past sessions, sleep, the companion's memory and piped input.\n"
-    "Without them it is a plain assistant. You are asked once; to change your answer: neuro consent"
+    "Brain data here means live scores, labels, past sessions, sleep, the companion's\n"
+    "memory and piped input. "
+    "Without them it is a plain assistant.\n"
+    "You are asked once. To change your answer later, see: neuro consent --help"
 )
+_HOSTED = [name for name in PROVIDERS if name != "ollama"]
+_HOST = re.compile(r"[\w-]+(\.[\w-]+)+|[\da-f]*:[\da-f]*:[\da-f:.]*")
 
 
 def _path() -> Path:
@@ -46,6 +55,30 @@ def set_answer(recipient: str, subject: str | None, granted: bool) -> dict[str, 
     return answer
 
 
+def recipient_named(given: str) -> str:
+    """From a provider, a model, a host or a URL. Any other word is refused: a slip must not pass for a no."""
+    name = given.strip().lower()
+    provider = ALIASES.get(first := name.partition("/")[0], first)
+    if provider in _HOSTED:
+        return provider
+    if _HOST.fullmatch(name) or any(one["recipient"] == name for one in answers()):
+        return name
+    with contextlib.suppress(ValueError):
+        host = urlsplit(name if "://" in name else f"//{name}").hostname
+        if host and ("://" in name or _HOST.fullmatch(host)):
+            return host
+    hint = f"{suggest(name, _HOSTED, 'Providers')}\nFor a server, give its host or URL, like http://gpubox"
+    if provider == "ollama":
+        hint = "On this machine it needs no consent (--no-share withholds). Elsewhere, give its host or URL."
+    raise UsageError("bad-provider", f"{given!r} is neither a hosted provider nor a host", hint)
+
+
+def grant_command(recipient: str, subject: str | None) -> str:
+    is_plain = recipient in _HOSTED or _HOST.fullmatch(recipient)
+    whose = f" --subject {subject}" if subject else ""
+    return f"neuro consent grant {'' if is_plain else 'http://'}{recipient}{whose}"
+
+
 def may_share(
     model: Model, subject: str | None, chosen: bool | None = None, person: Person | None = None
 ) -> bool:
@@ -53,6 +86,7 @@ def may_share(
     if chosen is not None or model.recipient is None:
         return chosen is not False
     if (granted := answer_for(model.recipient, subject)) is None and person:
-        granted = person.approve(f"Send your brain data to {model.recipient}?", _WHAT, by_gesture=False)
+        whose = f"{subject}'s" if subject else "your"
+        granted = person.approve(f"Send {whose} brain data to {model.recipient}?", _WHAT, by_gesture=False)
         set_answer(model.recipient, subject, granted)
     return bool(granted)

@@ -1,6 +1,5 @@
 """Keeps a request within the model's window, since a server may silently drop what overflows."""
 
-import contextlib
 import threading
 from dataclasses import dataclass, replace
 
@@ -91,17 +90,21 @@ def compact(
         f"{message.role}: {message.text}" for _, turn in older for message in turn.messages
     )
     asked = [Message("user", clipped(transcript, budget.request - 200))]
-    with contextlib.suppress(NeuroError):  # the oldest turns are then simply left out
-        for piece in model.stream(Request(_SUMMARISE, asked, [], budget.reply), cancel):
-            if isinstance(piece, Reply) and piece.message.text.strip():
-                told = Message(
-                    "user",
-                    f"Our conversation so far, in short:\n{clipped(piece.message.text, budget.past // 3)}",
-                )
-                is_private = any(turn.private for _, turn in older)
-                messages = [told, Message("assistant", "Understood.")]
-                conversation.add(
-                    Turn("", model.id, model.base_url, is_private, "", messages, replaces=older[-1][0] + 1)
-                )
-                return len(older)
-    return 0
+    if not (summary := _summary(model, Request(_SUMMARISE, asked, [], budget.reply), cancel)):
+        return 0
+    told = Message("user", f"Our conversation so far, in short:\n{clipped(summary, budget.past // 3)}")
+    is_private = any(turn.private for _, turn in older)
+    messages = [told, Message("assistant", "Understood.")]
+    conversation.add(Turn("", model.id, model.base_url, is_private, "", messages, replaces=older[-1][0] + 1))
+    return len(older)
+
+
+def _summary(model: Model, request: Request, cancel: threading.Event) -> str:
+    """Empty if the model fails: the oldest turns are then simply left out."""
+    try:
+        replies = [piece for piece in model.stream(request, cancel) if isinstance(piece, Reply)]
+    except NeuroError as error:
+        if error.code == "remote-model":  # the turn must not go on, with consent settled for a local model
+            raise
+        return ""
+    return replies[0].message.text.strip() if replies else ""

@@ -91,6 +91,9 @@ class Model(Protocol):
     @property
     def takes_tools(self) -> bool: ...
 
+    def check_key(self) -> None:
+        """Raises `no-key` if it needs one, and has none."""
+
     def stream(self, request: Request, cancel: threading.Event) -> Iterator[str | Reply]:
         """Pieces of text, and last the whole reply. Ends early, without that, once `cancel` is set."""
 

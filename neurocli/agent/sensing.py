@@ -53,6 +53,7 @@ def sense(scope: Scope) -> Sense:
     except NeuroError as error:
         return Sense(nothing, f"the signal is left out: {error.message}")
     if status["state"] != "none" and (owner := status.get("subject")) != config.subject(scope.subject):
-        how = f"; to talk as {owner}, add --subject {owner}" if owner else ""
-        return Sense(nothing, f"session {name!r} is someone else's, so it is not used{how}")
+        whose = f"is {owner}'s" if owner else "has no subject"
+        how = f"; if that is you, add --subject {owner}, or set subject in config.toml" if owner else ""
+        return Sense(nothing, f"session {name!r} {whose}, so it is not used{how}")
     return Sense(status)

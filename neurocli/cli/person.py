@@ -25,7 +25,8 @@ class TerminalPerson:
     """Where their gestures are found."""
 
     def approve(self, question: str, detail: str, by_gesture: bool = True, is_harmless: bool = False) -> bool:
-        offer = Offer.for_question(self.scope, by_gesture, is_harmless)
+        """Unlike a chat, a command takes a yes by gesture only if that is switched on, however harmless."""
+        offer = Offer.for_question(self.scope, by_gesture, is_harmless=False)
         hint = f"({offer.hint})\n" if offer.hint else ""
         with single_keys(self.terminal):
             write_all(self.terminal, harmless(f"{detail}\n{hint}{question} [y/N] ").encode())

@@ -31,7 +31,7 @@ def piped_text() -> str | None:
         )
     with contextlib.suppress(UnicodeError):
         if "\0" not in (text := decoded(raw)):
-            return text.replace("\r\n", "\n") if text.strip() else None
+            return text.replace("\r\n", "\n").replace("\r", "\n") if text.strip() else None
     raise NeuroError(
         "not-text", "what was piped in is not text", "For a recording: neuro session FILE | neuro ask ..."
     )

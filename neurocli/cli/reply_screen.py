@@ -1,14 +1,18 @@
 """Where `ask` shows a turn: as records, as plain text, or as Markdown."""
 
+import contextlib
+import os
 import threading
 from typing import TYPE_CHECKING
 
 from neurocli.cli.output import Output, write_text
+from neurocli.cli.person import single_keys
 from neurocli.records.types import Record
 from neurocli.views.reply import PlainReply
 
 if TYPE_CHECKING:
     from neurocli.views.markdown import MarkdownReply
+    from neurocli.views.protocol_live import RunDrawing
 
 _LOADING_DELAY = 0.1
 
@@ -18,8 +22,11 @@ class ReplyScreen:
         self._records, self._is_drawn = records, is_drawn
         self._view: PlainReply | MarkdownReply = PlainReply(write_text)
         self._loading: threading.Timer | None = None
+        self._run: RunDrawing | None = None
+        self._during_run = contextlib.ExitStack()
 
     def show(self, record: Record) -> None:
+        self._end_run()
         if self._records:
             self._records.emit(record)
         elif self._is_drawn and record["type"] == "context":
@@ -29,7 +36,30 @@ class ReplyScreen:
         else:
             self._loaded().show(record)
 
+    def show_run(self, record: Record) -> None:
+        """A protocol that a tool guides. It is drawn on stderr, which is a terminal if anyone could agree."""
+        if self._records and record["type"] != "progress":
+            self._records.emit(record)
+        if self._records and os.isatty(1):
+            return
+        if record["type"] == "protocol":
+            from rich.console import Console
+
+            from neurocli.views.protocol_live import RunDrawing
+
+            self._end_run()
+            self._run = RunDrawing(Console(stderr=True, highlight=False, markup=False, emoji=False), False)
+            self._during_run.enter_context(single_keys(2))  # an echoed key would displace the panel
+            self._during_run.callback(self._run.close)
+        if self._run:
+            self._run.show(record)
+
+    def _end_run(self) -> None:
+        self._during_run.close()
+        self._run = None
+
     def close(self) -> None:
+        self._end_run()
         self._loaded().finish()
 
     def _draw(self, context: Record) -> None:

@@ -26,30 +26,42 @@ _LABEL_WIDTH, _TAIL_WIDTH, _WIDEST = 17, 12, 100
 
 
 def draw_run(console: Console, records: Iterable[Record], has_keys: bool) -> None:
-    """Redraws in place on a terminal. Elsewhere, as in cron's mail, each step is a line."""
-    screen = RunScreen(min(console.width, _WIDEST), has_keys)
-    live = Live(console=console, auto_refresh=False, transient=True)
-    with contextlib.ExitStack() as drawing:
+    with contextlib.closing(RunDrawing(console, has_keys)) as drawing:
         for record in records:
-            if console.is_interactive and screen.calls_for_bell(record):
-                console.bell()  # the eyes may be closed
-            screen.take(record)
-            kind = record["type"]
-            if kind == "protocol":
-                console.print(heading(record))
-                if console.is_interactive:
-                    drawing.enter_context(live)
-            elif kind == "protocol_run":
-                drawing.close()
-                console.print(run_summary(record))
-            elif kind == "progress" and console.is_interactive:
-                live.update(screen.panel(record), refresh=True)
-            elif kind == "stim" and not (record["ok"] and console.is_interactive):
-                console.print(record_line(record))
-            elif kind == "step" and not console.is_interactive:
-                console.print(plain(f"{minutes(record['at']):>5}  {record['text']}"))
-            elif kind == "measuring" and not console.is_interactive:
-                console.print(plain(measuring_note(record), "dim"))
+            drawing.show(record)
+
+
+class RunDrawing:
+    """Redraws in place on a terminal. Elsewhere, as in cron's mail, each step is a line."""
+
+    def __init__(self, console: Console, has_keys: bool) -> None:
+        self._console = console
+        self._screen = RunScreen(min(console.width, _WIDEST), has_keys)
+        self._live = Live(console=console, auto_refresh=False, transient=True)
+
+    def show(self, record: Record) -> None:
+        console, screen, kind = self._console, self._screen, record["type"]
+        if console.is_interactive and screen.calls_for_bell(record):
+            console.bell()  # the eyes may be closed
+        screen.take(record)
+        if kind == "protocol":
+            console.print(heading(record))
+            if console.is_interactive:
+                self._live.start()
+        elif kind == "protocol_run":
+            self.close()
+            console.print(run_summary(record))
+        elif kind == "progress" and console.is_interactive:
+            self._live.update(screen.panel(record), refresh=True)
+        elif kind == "stim" and not (record["ok"] and console.is_interactive):
+            console.print(record_line(record))
+        elif kind == "step" and not console.is_interactive:
+            console.print(plain(f"{minutes(record['at']):>5}  {record['text']}"))
+        elif kind == "measuring" and not console.is_interactive:
+            console.print(plain(measuring_note(record), "dim"))
+
+    def close(self) -> None:
+        self._live.stop()
 
 
 def measuring_note(record: Record) -> str:

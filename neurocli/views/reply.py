@@ -22,13 +22,15 @@ def aside(record: Record) -> str | None:
         return "\n".join(record["notes"]) or None
     if kind == "tool_call" and record["name"] != "label":  # moments are labelled silently
         return f"{record['name']} {_briefly(record['arguments'])}".rstrip()
-    if kind == "tool_result" and not record["ok"]:
-        return f"{record['name']} failed: {record['text'][:200].partition(chr(10))[0]}"
+    if kind == "tool_result" and not record["ok"] and record["name"] != "label":
+        is_own_choice = record["code"] in ("declined", "cancelled")
+        why = "was not run" if is_own_choice else f"failed: {record['reason'][:200].partition(chr(10))[0]}"
+        return f"{record['name'][:60]} {why}"
     if kind == "reply" and record.get("cancelled_by"):
         return f"cancelled by a {record['cancelled_by']}"
     if kind == "reply":
         return {"length": "the reply reached its length limit", "cancelled": "cancelled"}.get(record["ended"])
-    return str(record["text"]) if kind in ("notice", "step") else None
+    return str(record["text"]) if kind == "notice" else None
 
 
 def _briefly(arguments: dict[str, Any] | None) -> str:

@@ -1,4 +1,5 @@
 import io
+import json
 import signal
 import time
 
@@ -14,6 +15,7 @@ from neurocli.agent.messages import clipped, count_tokens
 from neurocli.agent.opening import companion_for
 from neurocli.agent.providers import choose_model
 from neurocli.agent.scope import Scope
+from neurocli.api import sessions
 from neurocli.errors import NeuroError
 from neurocli.views.markdown import MarkdownReply, finished_blocks
 
@@ -137,6 +139,27 @@ def test_a_terminal_gets_markdown_and_no_escapes_of_the_models(neuro):
     assert status == 0
     assert "\x1b[1mbold" in drawn
     assert not any(escape in drawn for escape in ("\x1b[2J", "\x1b]", "\x9b", "\x07"))
+
+
+def test_a_protocol_is_drawn_with_its_result_and_kept_out_of_the_pipe(neuro):
+    pause = 'name = "pause"\n[[step]]\ntext = "Rest"\nduration = 0.3'
+    with serve("ollama", Say(calls=[("protocol_compose", {"toml": pause})]), "Done.") as server:
+        line = f"neuro ask {' '.join(server.flags)} --json hi > out.jsonl"
+        status, drawn = on_terminal(neuro, line, "y", after="[y/N]")
+    kinds = {json.loads(line)["type"] for line in (neuro.cwd / "out.jsonl").read_text().splitlines()}
+    assert status == 0
+    assert "Step 1 of 1" in drawn and "Completed after" in drawn
+    assert kinds & {"step", "protocol_run", "progress"} == {"step", "protocol_run"}
+
+
+def test_no_gesture_says_yes_by_default_and_a_no_is_told_plainly(neuro):
+    sessions.start("sim", options={"script": "none"})
+    calls = [("protocol_run", {"name": "body-scan"}), ("label", {}), ("web_search", {})]
+    with serve("ollama", Say(calls=calls), "Fine.") as server:
+        drawn = on_terminal(neuro, f"neuro ask {' '.join(server.flags)} --text hi", "n", after="[y/N]")[1]
+    assert "(clench: no)" in drawn and "double blink" not in drawn
+    assert "protocol_run was not run" in drawn and "failed: web_search needs the argument" in drawn
+    assert not any(words in drawn for words in ("the user", "Correct the call", "label"))
 
 
 @given(

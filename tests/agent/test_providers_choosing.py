@@ -5,11 +5,15 @@ from dataclasses import replace
 
 import pytest
 from llm_servers import KEY, serve
+from tool_calls import Someone
 
 from neurocli import keys
+from neurocli.agent.conversation import begin
 from neurocli.agent.messages import Message, Request
+from neurocli.agent.opening import companion_for
 from neurocli.agent.providers import PROVIDERS, choose_model, list_models, stand_in
 from neurocli.agent.providers.endpoint import locate
+from neurocli.agent.scope import Scope
 from neurocli.errors import NeuroError
 
 
@@ -118,10 +122,12 @@ def test_bad_names_keys_and_settings(monkeypatch, settings):
     assert code_of(lambda: choose_model("xai").window) == "bad-config"
 
 
-def test_without_its_key_a_hosted_provider_is_sent_nothing(monkeypatch):
+def test_without_its_key_a_hosted_provider_is_sent_nothing_and_consent_is_not_asked(monkeypatch):
     with serve("anthropic") as server:
         monkeypatch.setitem(PROVIDERS, "anthropic", replace(PROVIDERS["anthropic"], url=f"{server.url}/v1"))
-        assert (code_of(ask, choose_model(server.id, server.url)), server.requests) == ("no-key", [])
+        model, scope = choose_model(server.id, server.url), Scope(person=Someone())
+        assert (code_of(ask, model), server.requests) == ("no-key", [])
+        assert (code_of(companion_for, model, begin(None), scope, None), scope.person.asked) == ("no-key", [])
 
 
 def test_googles_variable_outranks_geminis(monkeypatch):

@@ -96,8 +96,8 @@ def test_a_key_in_an_ordinary_file_is_hidden(monkeypatch):
 def test_records_need_consent(name, text):
     Path(name).write_text(text, "utf-16" if name == "pretty.txt" else "utf-8")
     tools = Tools(may_share=False, person=Someone())
-    assert "not agreed to share" in tools.error("read", path=name)
-    assert "not agreed to share" in tools.error("edit", path=name, old="1", new="2")
+    assert "no consent to share" in tools.error("read", path=name)
+    assert "no consent to share" in tools.error("edit", path=name, old="1", new="2")
     assert Tools().ok("read", path=name) == text.rstrip("\n")
 
 

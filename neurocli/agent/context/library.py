@@ -1,9 +1,13 @@
 """The skills and protocols that come with neuro."""
 
 import re
+from typing import TYPE_CHECKING
 
 from neurocli.api import skills
 from neurocli.records.durations import format_duration
+
+if TYPE_CHECKING:
+    from neurocli.protocols.model import Protocol
 
 _MOST_PROTOCOLS = 5
 
@@ -13,14 +17,20 @@ def skill(name: str) -> str:
     return str(skills.skill(name)["text"])
 
 
-def protocols(prompt: str, with_own: bool) -> str:
+def known_protocols(with_own: bool) -> list["Protocol"]:
+    """Those that a person wrote are personal."""
     from neurocli.protocols import library
     from neurocli.protocols.files import read_file
 
     if with_own:
-        known = library.load_all()[0]
-    else:
-        known = [one for path in sorted(library.CATALOGUE.glob("*.toml")) for one in read_file(path, None)[0]]
+        return library.load_all()[0]
+    return [one for path in sorted(library.CATALOGUE.glob("*.toml")) for one in read_file(path, None)[0]]
+
+
+def protocols(prompt: str, with_own: bool) -> str:
+    from neurocli.protocols import library
+
+    known = known_protocols(with_own)
     words = re.sub(r"(?i)\bprotocols?\b", " ", prompt[:500])
     lines = [
         f"{one.name} ({format_duration(round(one.duration))}): {one.purpose}"

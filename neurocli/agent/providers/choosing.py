@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING
 from neurocli import config, keys
 from neurocli.agent.messages import Model, Reply, Request
 from neurocli.agent.providers.endpoint import Endpoint, locate
-from neurocli.agent.providers.table import PROVIDERS, Provider
+from neurocli.agent.providers.table import ALIASES, PROVIDERS, Provider
 from neurocli.errors import NeuroError, UsageError, suggest
 
 if TYPE_CHECKING:
     from neurocli.agent.providers.dialect import Dialect
-
-_ALIASES = {"google": "gemini"}
 
 
 def choose_model(
@@ -53,6 +51,9 @@ class _StandIn:
     window: int = PROVIDERS["ollama"].window
     takes_tools: bool = True
 
+    def check_key(self) -> None:
+        pass
+
     def stream(self, request: Request, cancel: threading.Event) -> Iterator[str | Reply]:
         raise _no_model()
 
@@ -79,7 +80,7 @@ def _named(model: str, base_url: str | None) -> Model:
 
 
 def _provider(prefix: str) -> Provider:
-    if provider := PROVIDERS.get(_ALIASES.get(prefix.lower(), prefix.lower())):
+    if provider := PROVIDERS.get(ALIASES.get(prefix.lower(), prefix.lower())):
         return provider
     raise UsageError(
         "bad-model",

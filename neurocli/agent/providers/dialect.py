@@ -82,13 +82,13 @@ class Dialect(ABC):
         with self._explaining():
             return [str(name) for name in self._names()]
 
+    def check_key(self) -> None:
+        endpoint = self.endpoint
+        if not endpoint.key and endpoint.url == endpoint.provider.url and endpoint.recipient:
+            raise NeuroError("no-key", f"there is no key for {endpoint.title}", endpoint.key_hint)
+
     def stream(self, request: Request, cancel: threading.Event) -> Iterator[str | Reply]:
-        if (
-            not self.endpoint.key
-            and self.endpoint.url == self.endpoint.provider.url
-            and self.endpoint.recipient
-        ):
-            raise NeuroError("no-key", f"there is no key for {self.endpoint.title}", self.endpoint.key_hint)
+        self.check_key()
         with contextlib.suppress(wire.CancelledError):
             for tries in range(RETRIES + 1):
                 draft = Draft()

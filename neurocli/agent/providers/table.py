@@ -13,6 +13,7 @@ class Provider:
     """In tokens: what its current chat models have at least."""
 
 
+ALIASES = {"google": "gemini"}
 PROVIDERS = {
     provider.name: provider
     for provider in (

@@ -1,5 +1,5 @@
 """What a model may do. A tool's own module is imported only when it is called. See docs/tools.md."""
 
-from neurocli.agent.tools.toolbox import Toolbox
+from neurocli.agent.tools.toolbox import Toolbox, failed
 
-__all__ = ["Toolbox"]
+__all__ = ["Toolbox", "failed"]

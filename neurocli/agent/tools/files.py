@@ -159,6 +159,6 @@ def _replace_whole(path: Path, raw: bytes) -> None:
 def _not_shared(path: Path) -> RefusedError:
     return RefusedError(
         "not-shared",
-        f"{path.name} looks like a recording or neuro's records, which the user has not agreed to share",
+        f"{path.name} looks like a recording or neuro's records, and there is no consent to share those",
         "Do not try another way.",
     )

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from neurocli import config
 from neurocli.agent.tools.compact import line, listing
+from neurocli.agent.tools.ownership import check_history, own_status
 from neurocli.agent.tools.use import Use
-from neurocli.errors import RefusedError, UsageError, suggest
+from neurocli.errors import UsageError, suggest
 from neurocli.records.types import Record
 
 _SCORES = ("focus", "stress", "relaxation", "drowsiness")
@@ -13,11 +14,9 @@ _USUAL = (*_SCORES, "cognitive_load", "mood", "delta", "theta", "alpha", "beta",
 
 
 def status(use: Use) -> str:
-    from neurocli.api import sessions
     from neurocli.api.ambient import ambient_line
 
-    now = sessions.status(use.scope.session)
-    _check_whose(use, now.get("subject"))
+    now = own_status(use)
     parts = [ambient_line(now), line(now, ("state", "source", "last_error"))]
     if (now.get("ambient") or {}).get("signal") == "good" and now["state"] == "streaming":
         parts.append(f"latest window only: {line(now.get('metrics') or {}, (*_USUAL, 'artifact'))}")
@@ -27,21 +26,18 @@ def status(use: Use) -> str:
 
 
 def label(use: Use, text: str, context: str = "") -> str:
-    from neurocli.api import events, sessions
+    from neurocli.api import events
 
-    _check_whose(use, sessions.status(use.scope.session).get("subject"))
+    own_status(use)
     events.label(text[:200], use.scope.session, context=context[:2000] or None, by="agent")
     return "Labelled. There is no need to mention it."
 
 
 def sessions(use: Use, period: str | None = None) -> str:
-    from neurocli.api.history import history
     from neurocli.api.past_sessions import list_sessions
-    from neurocli.history.references import sessions_of
 
-    with history() as db:  # with no subject set, the list itself has everyone's
-        own = {entry.sid for entry in sessions_of(db, config.subject(use.scope.subject))}
-    found = [one for one in list_sessions(period, use.scope.subject) if one["sid"] in own]
+    whose = config.subject(use.scope.subject)  # with none, the list itself has everyone's
+    found = [one for one in list_sessions(period, whose) if one["subject"] == whose]
     fields = ("id", "start", "duration", "kind", "task", "labels", "poor_share")
     return listing([line(one, fields) for one in found], "No sessions.")
 
@@ -90,6 +86,8 @@ def prewarm(use: Use, a: str = "last~1", b: str = "last") -> str:
 def sleep(use: Use, night: str | None = None) -> str:
     from neurocli.api.sleep import sleep as staged
 
+    if not night:
+        check_history(use)
     records = staged(night and _admitted(use, night), subject=use.scope.subject)
     return listing([line(one) for one in records if one["type"] == "sleep"], "No sleep was recorded.", 7)
 
@@ -97,6 +95,7 @@ def sleep(use: Use, night: str | None = None) -> str:
 def search(use: Use, query: str) -> str:
     from neurocli.api.search import search_labels
 
+    check_history(use)
     hits: Sequence[Record] = search_labels(query, 8, subject=use.scope.subject)
     fields = ("time", "text", "context", "by", "kind", "sid")
     rows = [f"{line(hit, fields)} {line(hit.get('metrics') or {}, _SCORES)}" for hit in hits]
@@ -106,6 +105,7 @@ def search(use: Use, query: str) -> str:
 def doctor(use: Use) -> str:
     from neurocli.api.doctor import checks
 
+    own_status(use)
     found = list(checks(use.scope.session))
     problems = [
         line(check, ("name", "result", "detail", "fix")) for check in found if check["result"] != "ok"
@@ -118,17 +118,13 @@ def _names(metrics: str) -> list[str]:
 
 
 def _admitted(use: Use, reference: str) -> str:
-    """A file is held to the rules for reading one."""
+    """A file is held to the rules for reading one, and a session must be this person's."""
     from neurocli.agent.tools.paths import admit_for_reading
     from neurocli.api.history import file_named
 
     outer = reference.partition("#")[0]
     if path := file_named(reference) or file_named(outer):
         admit_for_reading(use, str(path))
+    else:
+        check_history(use, outer)
     return reference
-
-
-def _check_whose(use: Use, owner: str | None) -> None:
-    subject = config.subject(use.scope.subject)
-    if owner and subject and owner != subject:
-        raise RefusedError("other-subject", "that session is someone else's", "Go on without it.")

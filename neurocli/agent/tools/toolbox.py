@@ -14,11 +14,15 @@ from neurocli.agent.tools.use import Use
 from neurocli.errors import NeuroError, RefusedError, UsageError, suggest
 
 _WHY_NOT = {
-    "consent": "the user has not agreed to share brain data, labels, history or memory with this model",
-    "signal": "the user has switched the live signal off",
+    "consent": "there is no consent to share brain data, labels, history or memory with this model",
+    "signal": "the live signal is switched off",
     "person": "it needs approval, and nobody is there to ask",
     "web": "the web is switched off in the settings",
 }
+
+
+def failed(error: NeuroError) -> tuple[str, NeuroError]:
+    return f"Error: {error.message}. {error.hint}".strip(), error
 
 
 class Toolbox:
@@ -43,20 +47,20 @@ class Toolbox:
                 tokens -= cost
         return [tool.spec for tool in self._allowed if tool.name in chosen]
 
-    def run(self, call: ToolCall) -> tuple[str, bool]:
-        """The text for the model, and whether it tells of an error."""
+    def run(self, call: ToolCall) -> tuple[str, NeuroError | None]:
+        """The text for the model, and the error that it tells of, if any."""
         try:
             tool = self._find(call.name)
             arguments = tool.checked(call.arguments)
             self._use.check_not_cancelled()
             function = getattr(import_module(f"{__package__}.{tool.module}"), tool.name)
-            return function(self._use, **arguments), False
+            return function(self._use, **arguments), None
         except NeuroError as error:
-            return f"Error: {error.message}. {error.hint}".strip(), True
+            return failed(error)
         except BrokenPipeError:
             raise  # whoever was reading has gone
         except Exception as error:  # its text is left out, since it could quote anything
-            return f"Error: {call.name[:60]} failed with an unexpected {type(error).__name__}.", True
+            return failed(NeuroError("unexpected", f"there was an unexpected {type(error).__name__}"))
 
     def _find(self, name: str) -> Tool:
         tool = next((tool for tool in TOOLS if tool.name == name), None)

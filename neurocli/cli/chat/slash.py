@@ -48,8 +48,15 @@ def _model(talk: Talk, rest: str) -> str:
         raise UsageError(
             "usage", "/model takes a model, and at most an address", "Like: /model ollama/gpt-oss:20b"
         )
-    chosen = choose_model(name, url[0] if url else None, talk.model and (talk.model.id, talk.model.base_url))
-    is_shared = talk.companion(chosen).scope.may_share
+    in_use = (talk.model.id, talk.model.base_url) if talk.model else None
+    chosen = choose_model(name, url[0] if url else None, in_use)
+    try:
+        is_shared = talk.companion(chosen).scope.may_share
+    except NeuroError as error:
+        if error.code != "no-key":
+            raise
+        talk.model = chosen
+        return f"now {chosen.id}, once it has a key: /key {chosen.id.partition('/')[0]}"
     talk.model = chosen
     return f"now {chosen.id}, {'with' if is_shared else 'without'} your brain data"
 

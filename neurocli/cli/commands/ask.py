@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 from dataclasses import replace
 from typing import Annotated
 
@@ -24,6 +25,7 @@ from neurocli.views.reply import harmless, preview_text
 
 app = opt.new_app()
 _ABOUT_PIPED = "What do you make of this?"
+_RECORDS = re.compile(r'[\s\[]*\{\s*"')
 
 
 @app.command()
@@ -55,7 +57,7 @@ def ask(
     prompt, piped = _prompt_and_piped(" ".join(words or ()))
     screen = ReplyScreen(output if json else None, is_drawn=os.isatty(1) and not (json or text))
     scope = Scope(config.session_name(session), whose)
-    scope = replace(scope, person=person_at_terminal(screen.show, scope))
+    scope = replace(scope, person=person_at_terminal(screen.show_run, scope))
     conversation = conversations.resume(whose, resume) if go_on or resume else conversations.begin(whose)
     try:
         chosen = model_for(conversation, model, base_url)
@@ -80,7 +82,9 @@ def ask(
 
 def _prompt_and_piped(prompt: str) -> tuple[str, str | None]:
     piped = piped_text()
-    if prompt == "-":
+    if prompt == "-" and _RECORDS.match(piped or ""):  # these need consent, which a prompt does not
+        prompt = ""
+    elif prompt == "-":
         prompt, piped = piped or "", None
     if not (prompt.strip() or piped):
         raise UsageError(

@@ -13,7 +13,9 @@ from neurocli.views.summaries import column_table
 from neurocli.views.text import date
 
 app = app_with_default("list", "Say which providers may be sent your brain data. Bare, it lists them.")
-Recipient = Annotated[str, typer.Argument(metavar="PROVIDER", help="Like anthropic, or a server's host.")]
+Recipient = Annotated[
+    str, typer.Argument(metavar="PROVIDER", help="Like anthropic, or a server's host or URL.")
+]
 
 
 @app.command("list")
@@ -22,6 +24,7 @@ def list_answers(json: opt.Json = False, text: opt.Text = False) -> None:
 
     Examples:
       neuro consent
+      neuro consent list --json
     """
     if not (found := consent.answers()):
         tell("neuro: no provider has consent, so only a model on this machine gets your data")
@@ -38,7 +41,8 @@ def grant(
     Examples:
       neuro consent grant anthropic
     """
-    _show([consent.set_answer(provider.lower(), config.subject(subject), True)], Output(json, text))
+    recipient = consent.recipient_named(provider)
+    _show([consent.set_answer(recipient, config.subject(subject), True)], Output(json, text))
 
 
 @app.command()
@@ -50,7 +54,11 @@ def revoke(
     Examples:
       neuro consent revoke anthropic
     """
-    _show([consent.set_answer(provider.lower(), config.subject(subject), False)], Output(json, text))
+    recipient = consent.recipient_named(provider)
+    _show([consent.set_answer(recipient, config.subject(subject), False)], Output(json, text))
+    if left := [one for one in consent.answers() if one["granted"]]:
+        names = (f"{one['recipient']} (for {one['subject'] or 'no subject'})" for one in left)
+        tell(f"neuro: consent still holds for: {', '.join(names)}")
 
 
 def _show(answers: list[dict[str, object]], output: Output) -> None:
