@@ -24,6 +24,7 @@ class Calm:
         began = world.data_seconds
         while self.seconds < seconds:
             time.sleep(0.5)
+            world.wait_for_data()
             world.keep_armed()
             if ended := [name for name, pid in world.pids().items() if pid != processes[name].pid]:
                 raise StuckError(f"with no fault, the {ended[0]} ended")

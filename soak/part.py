@@ -20,6 +20,7 @@ from soak.machine import Disk, WallClock
 from soak.world import World
 
 _CALM_FROM, _CALM_SHARE = 0.3, 0.4
+_FAULTS_A_NIGHT = 50  # at most, if none of it were calm
 
 
 def _report(**fields):
@@ -53,6 +54,17 @@ class Part:
             faults.FAULTS[self.doing](self._world)
             self.dealt[self.doing] += 1
             self._world.restore()
+            if not self._world.headset:
+                self._run_on(self._seconds / _FAULTS_A_NIGHT)
+
+    def _run_on(self, seconds):
+        """Faults take real time, in which little of the night would pass."""
+        until = min(self._seconds, self._world.data_seconds + seconds)
+        while self._world.data_seconds < until:
+            self._world.wait_for_data()
+            self._world.keep_armed()
+            self.tell()
+            time.sleep(0.5)
 
     def tell(self):
         _report(done=self._world.data_seconds, doing=self.doing)

@@ -70,6 +70,10 @@ class World:
     def data_seconds(self):
         return sum(self._seconds.values())
 
+    def wait_for_data(self):
+        reached = self.data_seconds
+        wait_for(lambda: self.status() and self.data_seconds > reached, "more data")
+
     def pids(self):
         status = self.status()
         pipelines = {f"{each['name']} pipeline": each["pid"] for each in status["processors"]}
@@ -80,10 +84,10 @@ class World:
         """Does what a user would after a fault, and returns once labels and pulses flow again."""
         if self.status()["state"] == "none":
             self._start_session()
-        wait_for(lambda: self.status()["state"] == "streaming", "the session to stream")
-        wait_for(lambda: all(p["state"] == "running" for p in self.status()["processors"]), "its pipelines")
         if not self.status()["recording"]:
             self._record()
+        wait_for(lambda: self.status()["state"] == "streaming", "the session to stream")
+        wait_for(lambda: all(p["state"] == "running" for p in self.status()["processors"]), "its pipelines")
         if not (self.reader and self.reader.is_whole):
             self._read()
         if not (self.loop and self.loop.is_whole):

@@ -113,8 +113,8 @@ def _require_a_wearer(header: Record, status: Record) -> None:
             "the session is a replay, which cannot follow instructions or become anyone's baseline",
             "To calibrate from recordings, name them: neuro calibrate OPEN CLOSED",
         )
-    if status["state"] in ("stalled", "paused"):
-        raise _broken_off(status["state"])
+    if status["state"] in ("stalled", "connecting", "paused"):
+        raise _broken_off("paused" if status["state"] == "paused" else "stalled")
 
 
 def _broken_off(what: str) -> NeuroError:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 FLUSH_SECONDS = 0.2
 SYNC_SECONDS = 1.0
+_HELD_BYTES = 16 * 2**20
 
 
 class Appender:
@@ -90,3 +91,28 @@ class Appender:
         except OSError as error:
             if error.errno != errno.EINVAL:
                 self._error = self._error or error
+
+
+class PatientAppender(Appender):
+    """For a small file that outlasts a full disk: it holds what it cannot write, and keeps trying."""
+
+    def __init__(self, fd: int) -> None:
+        super().__init__(fd, lambda _: None)
+        self.trouble: OSError | None = None
+        """Why it is holding something back just now."""
+        self._held = bytearray()
+
+    def _write(self, block: bytes) -> None:
+        if len(self._held) < _HELD_BYTES:
+            self._held += block
+        try:
+            while self._held:
+                del self._held[: os.write(self._fd, self._held)]
+            self.trouble = None
+        except OSError as error:
+            self.trouble = error
+
+    def _after_write(self, size: int) -> None:
+        super()._after_write(size)
+        if self.trouble:
+            self.append(b"")  # sets the timer for another try

@@ -35,6 +35,8 @@ class Reconnection:
 
     def __init__(self, session: "Session") -> None:
         self.attempts = 0
+        self.is_trying = False
+        """From an outage's first attempt to its end."""
         self.dismissed: Child | None = None
         """The driver last told to leave, whose end is therefore no news."""
         self._session = session
@@ -69,6 +71,9 @@ class Reconnection:
         self.attempts += 1
         session.reason = f"reconnecting, attempt {self.attempts}"
         logging.info("%s: %s", session.name, session.reason)
+        if session.state == "stalled" and not self.is_trying:
+            self.is_trying = True
+            session.post(session.state_record())
         try:
             await session.intake.reconnect()
         except OSError as error:

@@ -89,10 +89,7 @@ class Requests:
         made = make_label(t, label["text"], label["by"], label.get("duration"), label.get("context"))
         checks.check_stamp(made)
         posted = found.post(dict(made))
-        # The reply promises that the label has been written.
-        await found.events.file.flush()
-        if found.recorder and not found.recorder.ended:
-            await found.recorder.file.flush()
+        await _on_disk(found)
         return posted
 
     async def publish(self, peer: Peer, session: str, via: str) -> Reply:
@@ -217,6 +214,20 @@ def _label_time(session: Session, at: float | None, ago: float, offset: float | 
             f"The session's data clock runs from {began:.3f} to {now:.3f}. Count from its start with --at +5s.",
         )
     return t
+
+
+async def _on_disk(session: Session) -> None:
+    """The reply to a label promises that it has been written."""
+    recorder = session.recorder
+    await session.events.file.flush()
+    if recorder and not recorder.ended:
+        await recorder.file.flush()
+    if (failure := session.events.failure) and not (recorder and not recorder.ended):
+        raise NeuroError(
+            "cannot-write",
+            f"the label is not on disk: {failure}",
+            "Free some space before the session ends, and it will be saved then.",
+        )
 
 
 async def _saved(recorders: list[Recorder], peer: Peer) -> None:

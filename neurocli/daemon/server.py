@@ -123,6 +123,8 @@ class Server:
         op = request.pop("op", None)
         if request.pop("type") != "request" or not isinstance(op, str):
             raise ValueError("it is not a request")
+        if not isinstance(request.get("session", ""), str):
+            raise ValueError("its session is not a name")
         self._needed_at = steady()
         # These two work across versions, so that an old daemon can always be seen and stopped.
         if op == "daemon_stop":

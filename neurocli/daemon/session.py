@@ -98,7 +98,7 @@ class Session:
                 self.note_error(NeuroError("pipeline-failed", f"cannot start {processor.name}: {error}"))
 
     def set_state(self, state: str, reason: str | None = None, t: float | None = None) -> None:
-        self.state, self.reason = state, reason
+        self.state, self.reason, self.reconnection.is_trying = state, reason, False
         if state != "streaming":
             self.on_alarm(self, f"the session {'is ' if state != 'stalled' else ''}{state}", False)
         if state != "stalled":
@@ -106,9 +106,14 @@ class Session:
         logging.info("%s: %s%s", self.name, state, f" ({reason})" if reason else "")
         self.post(self.state_record(t))
 
+    @property
+    def shown_state(self) -> str:
+        """Within the daemon, a device that is being tried again is still `stalled`."""
+        return "connecting" if self.reconnection.is_trying else self.state
+
     def state_record(self, t: float | None = None) -> dict[str, Any]:
-        record = {"type": "state", "state": self.state, **({"reason": self.reason} if self.reason else {})}
-        return self._stamp({**record, "t": t})
+        reason = {"reason": self.reason} if self.reason else {}
+        return self._stamp({"type": "state", "state": self.shown_state, **reason, "t": t})
 
     def now(self) -> float:
         return self.timing.now(moving=self.state == "streaming")
@@ -155,6 +160,8 @@ class Session:
         elif self.remote.awaits_reader and not listener.ended:
             self.remote.send("resume")
         elif self.state != "streaming" and not (last or from_start or listener.ended):
+            if self.reconnection.is_trying:  # stages give their nulls at a stall
+                listener.write(encode({**self.state_record(), "state": "stalled"}))
             listener.write(encode(self.state_record()))
 
     def drop_reader(self, reader: Listener) -> None:

@@ -11,7 +11,7 @@ _FIRST_SECONDS = 10
 
 def session_status(session: Session) -> dict[str, Any]:
     status = absent_status(session.name, os.getpid(), session.last_error)
-    status |= {"sid": session.sid, "state": session.state, "source": session.spec.name}
+    status |= {"sid": session.sid, "state": session.shown_state, "source": session.spec.name}
     status |= {"subject": session.subject, "started": session.started, "persistent": session.persistent}
     if not session.connected:
         return status
@@ -29,6 +29,7 @@ def session_status(session: Session) -> dict[str, Any]:
         "streams": header["streams"],
         "samples": timing.samples,
         "lost_samples": timing.lost,
+        "outage_samples": timing.lost_in_outages,
         "reconnections": session.reconnection.attempts,
         "battery": None,
         **session.remote.device,

@@ -128,6 +128,13 @@ class StimRequests:
 
 
 def _attempt(given: dict[str, Any]) -> Attempt:
+    if not (
+        isinstance(given, dict)
+        and "target" in given
+        and isinstance(given.get("trigger"), dict)
+        and isinstance(given.get("params"), dict)
+    ):
+        raise ValueError("an attempt has a target, params and a trigger")
     checks.check_stamp(given["trigger"])
     flags = {name: given.get(name) is True for name in ("direct", "dry_run", "sham")}
     named = {"id": str(given["id"])} if "id" in given else {}

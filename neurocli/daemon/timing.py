@@ -15,6 +15,7 @@ _THROUGHPUT_SECONDS = 5.0
 _ARRIVALS_SECONDS = 30.0
 _EVENT_LEAD_SECONDS = 0.1
 _RATE_TOLERANCE = 0.02
+_OUTAGE_SECONDS = 10.0  # a link that is silent this long is reconnected, so it was a suspend or a clock jump
 
 
 class Timing:
@@ -22,7 +23,7 @@ class Timing:
         self.streams = streams
         self.speed: float | None = 1.0
         self.first_t: float | None = None
-        self.samples = self.lost = 0
+        self.samples = self.lost = self.lost_in_outages = 0
         self.heard_at = steady()
         self._host = HostClock() if is_device else None
         self._clocks: dict[str, SampleClock] = {}
@@ -92,9 +93,12 @@ class Timing:
         info, clock = self.streams[kind], self._clocks[kind]
         ended, marks = clock.next_t, chunk.pop("marks", ())
         reason = "the device reconnected" if clock.rejoining else "samples were lost"
+        rejoins = clock.rejoining
         lost, pieces = clock.place(chunk["n"], count, arrival)
         if kind == main_stream(self.streams):
             self.lost += round(lost * info["rate"])
+            if rejoins or lost > _OUTAGE_SECONDS:
+                self.lost_in_outages += round(lost * info["rate"])
         if lost:
             yield {**make_gap(ended, kind, lost, reason)}
         for piece in pieces:

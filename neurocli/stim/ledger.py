@@ -123,7 +123,8 @@ def daily_dose(target: Target) -> Dose:
                 dose.pulses += 1
                 dose.charge += record["charge"]
                 dose.seconds += record["seconds"]
-                dose.rest_until = max(dose.rest_until, record["logged"] + record["rest"])
+                sent = min(record["logged"], time.time())  # the clock may have been set back since
+                dose.rest_until = max(dose.rest_until, sent + record["rest"])
     except OSError as error:
         raise Refusal("no-log", f"the day's dose cannot be read from the stimulation log: {error}") from error
     return dose

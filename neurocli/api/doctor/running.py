@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from neurocli import __version__
 from neurocli.api import sessions
 from neurocli.api.doctor.findings import FAIL, NOTE, OK, WARN, finding
-from neurocli.records.types import Record
+from neurocli.records.durations import format_duration
+from neurocli.records.types import Record, main_stream
 
 _LEAST_THROUGHPUT = 0.95
 _MOST_LOST = 0.01
@@ -45,7 +46,7 @@ def signal(session: str | None) -> Iterator[Record]:
         yield finding(
             "signal", NOTE, f"there is no session to check{last}", "Start one, like: neuro start sim"
         )
-    elif status["state"] == "stalled":
+    elif status["state"] == "stalled" or (status["state"] == "connecting" and status.get("reconnections")):
         detail = f"{status['source']} sends nothing: {status['reason']}"
         yield finding(
             "signal", FAIL, detail, "Check that it is on, charged and in range. It reconnects by itself."
@@ -53,12 +54,19 @@ def signal(session: str | None) -> Iterator[Record]:
     elif status["state"] != "streaming":
         yield finding("signal", NOTE, f"the session is {status['state']}", "See: neuro status")
     else:
+        yield from _outages(status)
         yield from list(_link(status)) or [finding("link", OK, f"{status['source']} is streaming")]
         yield from _electrodes(status["quality"])
 
 
+def _outages(status: Record) -> Iterator[Record]:
+    if outages := status.get("outage_samples"):
+        away = format_duration(round(outages / status["streams"][main_stream(status["streams"])]["rate"], 1))
+        yield finding("outages", NOTE, f"it was away for {away} in all", "Recordings have a gap there.")
+
+
 def _link(status: Record) -> Iterator[Record]:
-    ratio, lost = status["throughput_ratio"], status.get("lost_samples", 0)
+    ratio, lost = status["throughput_ratio"], status.get("lost_samples", 0) - status.get("outage_samples", 0)
     if ratio is not None and ratio < _LEAST_THROUGHPUT:
         yield finding("link", WARN, f"only {ratio:.0%} of the samples are arriving", _LINK_FIX)
     elif lost > _MOST_LOST * status["samples"]:
