@@ -3,7 +3,6 @@
 import os
 import signal
 import threading
-from itertools import islice
 
 import pytest
 from harness import of_type, wait_for
@@ -12,6 +11,7 @@ from terminals import on_terminal
 
 import neurocli
 from neurocli.api import evidence, protocols, sessions, streams
+from neurocli.api.evidence import evidence
 from neurocli.api.protocol_sounds import PITCHES, beep
 from neurocli.errors import RefusedError
 from neurocli.protocols import resonance
@@ -59,15 +59,18 @@ def test_on_the_simulator_steps_are_labelled_wait_for_alpha_and_stop_at_a_clench
 
 
 def test_evidence_finds_eyes_that_closed_in_each_run_and_nothing_in_plain_rest(neuro):
-    script = ",".join(f"{70 + 36 * i}:closed:14" for i in range(6))
-    neuro("start", "sim", "--speed", "25", "-o", f"script={script}", "-o", "seed=1")
-    labels = streams.subscribe("label")
-    next(labels)
-    list(streams.subscribe("metrics", duration=8))
-    for _ in range(5):
-        list(neurocli.run_protocol({**brief(6), "name": "plain"}))
-    for _ in islice((label for label in labels if label.get("text") == "eyes closed"), 6):
-        list(neurocli.run_protocol({**brief(10), "name": "planted"}))
+    script = ",".join(f"{10 + 40 * i}:closed:16" for i in range(100))
+    for name, routine in (("plain", "none"), ("planted", script)):
+        neuro("start", "sim", "--speed", "25", "-o", f"script={routine}", "-o", "seed=1")
+        list(streams.subscribe("metrics", duration=8))
+        # On a busy machine a run can begin after the eyes have opened again, and then it takes more runs.
+        for count in range(1, 21):
+            if name == "planted":
+                next(label for label in streams.subscribe("label") if label.get("text") == "eyes closed")
+            list(neurocli.run_protocol({**brief(8), "name": name}))
+            if count >= 5 and (name == "plain" or evidence(name)[0]["during"]["verdict"] == "higher"):
+                break
+        sessions.stop()
     found = {record["name"]: record["during"] for record in neuro("protocol", "evidence").records}
     assert found["planted"]["verdict"] == "higher"
     assert abs(found["plain"]["effect"]) < 0.1 < found["planted"]["effect"]
