@@ -4,6 +4,7 @@ import math
 import sqlite3
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from neurocli.api import files
@@ -44,8 +45,13 @@ def no_raw_signal(name: str, notes: Iterable[str] = ()) -> NeuroError:
 def raw_signal(stretch: Stretch, session: Entry, reading: dict[str, str], note: Warn) -> Iterator[Record]:
     """Headers and `eeg` chunks within the session's spans, on its data clock, with no moment twice."""
     spans = [span for span in stretch.spans if span.session.id == session.id]
+    running = next(
+        (s for s in all_statuses() if s.get("sid") == session.sid and s["state"] != "stopped"), None
+    )
+    if running and spans[-1].end >= session.last:  # the store is seconds behind
+        spans[-1] = replace(spans[-1], end=math.inf)
     done = -math.inf
-    for source in _sources(stretch, session, reading):
+    for source in _sources(stretch, session, reading, running):
         try:
             for record, end in _within(source, spans, done):
                 done = max(done, end)
@@ -81,7 +87,9 @@ def labelled_signal(stretch: Stretch, reading: dict[str, str]) -> Iterator[Recor
     yield from labels
 
 
-def _sources(stretch: Stretch, session: Entry, reading: dict[str, str]) -> Iterator[Iterator[Record]]:
+def _sources(
+    stretch: Stretch, session: Entry, reading: dict[str, str], running: Record | None
+) -> Iterator[Iterator[Record]]:
     if stretch.file:
         yield files.read(stretch.file, **reading_for(stretch.file, reading))
         return
@@ -89,9 +97,8 @@ def _sources(stretch: Stretch, session: Entry, reading: dict[str, str]) -> Itera
         yield _catalogued(row, reading)
     for capture in [*captures.interrupted(), *captures.under_way()]:
         yield _unfinished(capture.path, session.sid)
-    for status in all_statuses():
-        if status.get("sid") == session.sid and status["state"] != "stopped":
-            yield subscribe("eeg", session=status["session"], duration=0, last=RING_SECONDS, packed=True)
+    if running:
+        yield subscribe("eeg", session=running["session"], duration=0, last=RING_SECONDS, packed=True)
 
 
 def _catalogued(row: sqlite3.Row, reading: dict[str, str]) -> Iterator[Record]:
@@ -127,7 +134,9 @@ def _within(records: Iterable[Record], spans: list[Span], after: float) -> Itera
                 return
             count = sample_count(record["data"], len(info["channels"]))
             for begin, end in ranges:
-                first, stop = (min(count, max(0, samples_before(edge, t, rate))) for edge in (begin, end))
+                first, stop = (
+                    samples_before(min(max(edge, t), t + count / rate), t, rate) for edge in (begin, end)
+                )
                 if first < stop:
                     part = record if stop - first == count else slice_chunk(record, info, first, stop)
                     yield part, t + (stop - 0.5) / rate

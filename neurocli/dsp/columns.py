@@ -49,11 +49,11 @@ class Columns:
 
     @property
     def low(self) -> Array:
-        return self._low[:, : self.used]
+        return np.asarray(self._low[:, : self.used])
 
     @property
     def high(self) -> Array:
-        return self._high[:, : self.used]
+        return np.asarray(self._high[:, : self.used])
 
     @property
     def mean(self) -> Array:

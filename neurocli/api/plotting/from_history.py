@@ -58,7 +58,7 @@ class Layout:
         rows = rows[np.argsort(t[rows], kind="stable")]
         keys = [key for key in (*series.metric_keys, "quality") if key in series.keys]
         courses = Courses(keys, float(t[rows[0]]))
-        values = series.values[np.ix_(rows, [series.keys.index(key) for key in keys])]
+        values = series.values[rows][:, [series.keys.index(key) for key in keys]]
         courses.add(t[rows], 1 - series.usable[rows] / series.measured[rows], values.T)
         return courses
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurocli.api.plotting.spectra import Spectra
-from neurocli.dsp.columns import Columns, ratio
+from neurocli.dsp.columns import Columns
 from neurocli.dsp.faults import channel_faults
+from neurocli.dsp.filters import find_mains
+from neurocli.dsp.levelling import without_drift, without_hum
 from neurocli.dsp.spectrum import SEGMENT_SECONDS, frequencies, welch
 from neurocli.records.samples import Array, to_array
 from neurocli.records.types import MIN_EEG_RATE, Record
@@ -19,7 +21,7 @@ ARTEFACT_UV = 500.0
 _BLOCK_WINDOWS = 5
 _BLOCK_VALUES = 2_000_000
 _JITTER_SECONDS = 0.05
-METHOD = f"{SEGMENT_SECONDS:g} s Hann windows, without those that are flat, railed, incomplete or over {ARTEFACT_UV:g} µV"
+METHOD = f"{SEGMENT_SECONDS:g} s Hann windows, less those flat, railed, incomplete or over {ARTEFACT_UV:g} µV"
 
 
 @dataclass
@@ -52,6 +54,7 @@ class Signal:
         self.excerpt: Outline | None = None
         self.spectra: Spectra | None = None
         self.seconds = 0.0
+        self.mains: float | None = None
         self._window = max(2, round(SEGMENT_SECONDS * self.rate))
         self._block = self._window * max(
             1, min(_BLOCK_WINDOWS, _BLOCK_VALUES // (self._window * len(self.names)))
@@ -93,7 +96,7 @@ class Signal:
             self._add_block(start + first / self.rate, x[:, part], bad[:, part])
 
     def _add_block(self, start: float, x: Array, bad: Array) -> None:
-        level = _without_drift(x, self._window) if self.stream == "eeg" else x
+        level = self._levelled(x) if self.stream == "eeg" else x
         spoilt = self._spoilt(x, level, bad) if self.stream == "eeg" else bad
         t = start + np.arange(x.shape[1]) / self.rate
         shown = t, level[self.shown], spoilt[self.shown].astype(float)
@@ -106,6 +109,11 @@ class Signal:
             self.excerpt.add(*shown)
         if self.stream == "eeg" and self.rate >= MIN_EEG_RATE and x.shape[1] >= self._window:
             self._add_spectra(start, x, spoilt)
+
+    def _levelled(self, x: Array) -> Array:
+        level = without_drift(x, self._window)
+        self.mains = self.mains or find_mains(level, self.rate)
+        return without_hum(level, self.mains, self.rate) if self.mains else level
 
     def _spoilt(self, x: Array, level: Array, bad: Array) -> Array:
         spoilt = bad.copy()
@@ -122,13 +130,4 @@ class Signal:
         t = start + (np.arange(count) + 0.5) * step
         freqs = frequencies(self._window, self.rate)
         self.spectra = self.spectra or Spectra(self.names, freqs, t[0], step, METHOD)
-        self.spectra.add(t, welch(np.nan_to_num(windows), self.rate, self._window), ~faults.any(2))
-
-
-def _without_drift(x: Array, length: int) -> Array:
-    """Less its moving mean: a headset's offset can be a thousand times its signal."""
-    known, index = np.isfinite(x), np.arange(x.shape[1])
-    left, right = np.maximum(index - length // 2, 0), np.minimum(index + length // 2 + 1, x.shape[1])
-    sums = (np.pad(np.cumsum(a, axis=1), ((0, 0), (1, 0))) for a in (np.where(known, x, 0), known))
-    level: Array = x - ratio(*(a[:, right] - a[:, left] for a in sums))
-    return level
+        self.spectra.add(t, welch(np.nan_to_num(windows), self.rate, self._window), faults.sum(2) == 0)

@@ -45,7 +45,7 @@ def plot(
 
     Examples:
       neuro replay sim --speed max --for 10 | neuro plot -o traces.png
-      neuro replay sim --speed max --for 1m | neuro metrics | neuro plot --only alpha,focus -o alpha.svg
+      neuro replay sim --speed max --for 1m | neuro metrics | neuro plot --only alpha -o alpha.svg
       neuro plot spectrum before.edf after.edf
     """
     from neurocli.views.plots import KINDS, write_plot

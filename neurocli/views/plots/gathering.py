@@ -29,7 +29,7 @@ class Request:
     progress: Progress | None = None
 
     def telling(self, doing: str) -> MeasuringProgress:
-        return lambda done, total=None: self.progress(done, total, doing) if self.progress else None
+        return lambda done, total: self.progress(done, total, doing) if self.progress else None
 
     def material(self, kind: str | None, reference: str) -> Material:
         if (path := file_named(reference)) and kind not in ("metrics", "hypnogram", "erp"):

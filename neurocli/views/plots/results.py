@@ -1,6 +1,7 @@
 """Evoked responses, hypnograms, comparisons and maps."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,6 +27,7 @@ from neurocli.views.plots.canvas import (
     Chart,
     as_text,
 )
+from neurocli.views.plots.page import short_name
 from neurocli.views.plots.timeline import time_axis
 
 STAGE_COLOURS = {"W": GOLD, "REM": PINK, "N1": TEAL, "N2": BLUE, "N3": VIOLET}
@@ -112,7 +114,7 @@ def _draw_night(axes: Axes, epochs: list[Record]) -> None:
             begin = bouts.pop()[1]
         bouts.append((stage, begin, epoch["t"] + epoch.get("duration", EPOCH_SECONDS)))
     levels: dict[str | None, int] = {stage: -row for row, stage in enumerate(STAGE_COLOURS)}
-    for before, after in zip(bouts, bouts[1:], strict=False):
+    for before, after in pairwise(bouts):
         if before[0] and after[0] and after[1] - before[2] < 1:
             axes.plot(
                 [after[1]] * 2,
@@ -180,7 +182,8 @@ def _closing(material: Material, kind: str) -> str:
         return ""
     summary = summaries[-1]
     warnings = "".join(f" Warning: {text}." for text in summary["warnings"])
-    return f" A is {summary['a']['name']} and B is {summary['b']['name']}.{warnings} {summary['note']}"
+    a, b = (short_name(summary[side]["name"]) for side in "ab")
+    return f" A is {a} and B is {b}.{warnings} {summary['note']}"
 
 
 def umap(material: Material) -> Chart:
@@ -205,5 +208,6 @@ def umap(material: Material) -> Chart:
 
     caption = "Each point is an epoch; near ones have like metrics." + " Seen along z." * ("z" in points[0])
     for summary in material.results.get("umap", ())[-1:]:
-        caption += f" {summary['score']:.0%} of unseen epochs are told apart; luck and drift reach {summary['threshold']:.0%}."
+        caption += f" {summary['score']:.0%} of unseen epochs are told apart;"
+        caption += f" luck and drift reach {summary['threshold']:.0%}."
     return Chart("UMAP", 5.4, draw, caption + _closing(material, "umap"))

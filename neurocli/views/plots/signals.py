@@ -14,7 +14,8 @@ from neurocli.dsp.spectrum import BANDS
 from neurocli.errors import NeuroError, UsageError
 from neurocli.records.durations import format_duration
 from neurocli.records.samples import Array
-from neurocli.views.plots.canvas import BAND_COLOURS, BLUE, INK, MUTED, PALETTE, RED, Chart, as_text
+from neurocli.views.plots.canvas import BAND_COLOURS, BLUE, MUTED, PALETTE, RED, Chart, as_text
+from neurocli.views.plots.page import short_name
 from neurocli.views.plots.timeline import panels, runs
 
 _HIGHEST_HZ = 65.0  # takes in both mains frequencies
@@ -38,6 +39,8 @@ def traces(material: Material, as_excerpt: bool = False) -> Chart:
         if signal.stream == "eeg"
         else f"{signal.stream}: each channel has its own scale."
     ]
+    if signal.mains:
+        said.append(f"Mains hum at {signal.mains:g} Hz is taken out.")
     if outline.values.width > 4.5 / signal.rate:
         said.append(
             f"Each stroke spans the least and greatest value in {format_duration(outline.values.width)}."
@@ -127,7 +130,9 @@ def spectrum(*materials: Material) -> Chart:
             names = [name for name, count in zip(spectra.names, spectra.counts, strict=True) if count]
             f, power = spectra.freqs[kept], np.maximum(spectra.power[spectra.counts > 0][:, kept], 1e-30)
             if len(materials) > 1:
-                _draw_spread(axes, f, power, PALETTE[side], f"{'AB'[side]}  {as_text(material.name[-40:])}")
+                _draw_spread(
+                    axes, f, power, PALETTE[side], f"{'AB'[side]}  {as_text(short_name(material.name))}"
+                )
             elif len(names) > len(PALETTE):
                 axes.plot(f, power.T, color=MUTED, linewidth=0.4, alpha=0.22, rasterized=True)
                 _draw_spread(axes, f, power, BLUE, f"median of {len(names)} channels")
@@ -135,6 +140,7 @@ def spectrum(*materials: Material) -> Chart:
                 for name, row, colour in zip(names, power, PALETTE, strict=False):
                     axes.plot(f, row, color=colour, label=as_text(name, 16))
         _dress_spectrum(axes)
+        figure.legend(loc="outside upper right", ncols=len(PALETTE), handlelength=1.2, borderpad=0)
 
     first = all_spectra[0]
     caption = f"Mean power, {first.method}."
@@ -176,7 +182,6 @@ def _dress_spectrum(axes: Axes) -> None:
                 size=8,
                 color=MUTED,
             )
-    axes.legend(loc="upper right", ncols=2 if len(axes.lines) in range(5, 9) else 1, labelcolor=INK)
 
 
 def spectrogram(material: Material) -> Chart:

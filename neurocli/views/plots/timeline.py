@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -27,7 +28,7 @@ _STEPS = (
     30,
     *(60 * m for m in (1, 2, 5, 10, 15, 30, 60, 120, 360)),
 )
-_TICKS = 10
+_TICKS = 8
 _LETTERS_ACROSS = 135
 _PLACES = 1000  # marks nearer than one of these would be drawn on each other
 
@@ -122,13 +123,26 @@ def _joined(ranges: list[tuple[float, float]], begin: float, end: float) -> list
 
 
 def _spaced(texts: list[tuple[float, str]], length: float) -> list[tuple[float, str]]:
-    """Those that do not run into the one before."""
-    kept, free = [], -math.inf
-    for t, text in sorted(texts):
-        if t >= free:
-            kept.append((t, text))
-            free = t + (len(text) + 2) * length / _LETTERS_ACROSS
-    return kept
+    """Those that run into none that is earlier in the list."""
+    kept: list[tuple[float, float, str]] = []
+    for t, text in texts:
+        end = t + _room(text, length)
+        if all(end <= first or last <= t for first, last, _ in kept):
+            kept.append((t, end, text))
+    return [(t, text) for t, _, text in kept]
+
+
+def _room(text: str, length: float) -> float:
+    return (len(text) + 2) * length / _LETTERS_ACROSS
+
+
+def _label_texts(labels: list[Record], begin: float, end: float) -> list[tuple[float, str]]:
+    """Where they crowd, a person's own come first, and then the rarest."""
+    texts = [as_text(label.get("text"), 32) for label in labels]
+    counts = Counter(texts)
+    ranked = sorted(zip(labels, texts, strict=True), key=lambda p: (p[0].get("by") != "user", counts[p[1]]))
+    placed = [(min(max(label["t"], begin), end - _room(text, end - begin)), text) for label, text in ranked]
+    return _spaced(placed, end - begin)
 
 
 def _strip(axes: Axes, lanes: list[str], events: list[Record], begin: float, end: float) -> None:
@@ -148,7 +162,5 @@ def _strip(axes: Axes, lanes: list[str], events: list[Record], begin: float, end
             axes.broken_barh(
                 _joined(lasting, begin, end), (y - 0.2, 0.4), color=VIOLET, alpha=0.25, linewidth=0
             )
-            for t, text in _spaced(
-                [(max(e["t"], begin), as_text(e.get("text"), 32)) for e in own], end - begin
-            ):
+            for t, text in _label_texts(own, begin, end):
                 axes.text(t, y + 0.55, text, size=8, color=INK, clip_on=True, in_layout=False)

@@ -141,7 +141,7 @@ def _differences(a: Studied, b: Studied, request: Request) -> tuple[list[str], H
         (row for row in rows if row["verdict"] != "unclear"), key=lambda row: -abs(row["effect"] or 0)
     )
     headings, numeric = ("metric", "A", "B", "B − A", "interval", "in B"), (1, 2, 3, 4)
-    tally = f"{len(clear)} of {summary['tested']} metrics differ. The intervals hold together at {summary['level']:.0%}."
+    tally = f"{len(clear)} of {summary['tested']} metrics differ. Intervals hold together at {summary['level']:.0%}."
     return summary["warnings"], section(
         "Differences",
         tag("p", tag("b", tally)),

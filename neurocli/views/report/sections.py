@@ -24,8 +24,8 @@ def headline(summary: Record, material: Material) -> Html:
         (name, f"{means[key]:{form}}", _TRENDS[summary["trends"][key]] or "mean")
         for key, name, form in (
             ("alpha", "Alpha share", ".0%"),
-            ("focus", "Focus", ".0f"),
-            ("relaxation", "Relaxation", ".0f"),
+            ("focus", "Focus", ".2f"),
+            ("relaxation", "Relaxation", ".2f"),
             ("hr", "Heart rate, bpm", ".0f"),
         )
         if key in means
@@ -34,7 +34,7 @@ def headline(summary: Record, material: Material) -> Html:
     return tiles(
         [
             length,
-            ("Usable signal", "none" if poor is None else f"{1 - poor:.0%}", "of the time measured"),
+            ("Usable signal", "unknown" if poor is None else f"{1 - poor:.0%}", "of the time measured"),
             *scores,
         ]
     )
