@@ -18,9 +18,9 @@ need_session
 neuro label 'alpha feedback' >/dev/null
 on_exit() { neuro label 'feedback over' >/dev/null 2>&1; }
 
-say "Let the tone rise. Ctrl-C ends it."
+tell "Let the tone rise. Ctrl-C ends it."
 neuro stream eeg --for "${1:-$DURATION}" |
     neuro metrics --only bands --hop 0.1 --smooth "$SMOOTH" |
     neuro tone "$FIELD" ${WAV:+--out "$WAV"} >/dev/null &
 wait $!
-say "See it with: neuro session 'last#label:alpha feedback'"
+tell "See it with: neuro session 'last#label:alpha feedback'"

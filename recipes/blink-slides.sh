@@ -1,5 +1,5 @@
 #!/bin/sh
-# Blink twice for the next slide, and wink left for the one before.
+# Turn slides with a double blink, and back with a wink.
 #
 #   neuro recipes run blink-slides                        # then click on the slides
 #   NEXT=nod BACK=shake neuro recipes run blink-slides
@@ -20,7 +20,7 @@ export NEXT NEXT_KEY BACK_KEY PRESS
 
 need "${PRESS%% *}"
 need_session
-say "$NEXT presses $NEXT_KEY, and $BACK presses $BACK_KEY. Ctrl-C ends it."
+tell "$NEXT presses $NEXT_KEY, and $BACK presses $BACK_KEY. Ctrl-C ends it."
 # shellcheck disable=SC2016
 neuro when "gesture == \"$NEXT\" or gesture == \"$BACK\"" --each --cooldown "$COOLDOWN" --exec '
     if [ "$NEURO_GESTURE" = "$NEXT" ]; then $PRESS "$NEXT_KEY"; else $PRESS "$BACK_KEY"; fi

@@ -1,5 +1,5 @@
 #!/bin/sh
-# A notification when the drowsiness score stays high at your desk.
+# Be told at your desk when drowsiness stays high.
 #
 #   neuro recipes run drowsiness-alarm [THRESHOLD]
 #   SPEAK=yes HOLD=20s neuro recipes run drowsiness-alarm 0.65
@@ -16,7 +16,7 @@ threshold=${1:-0.7} # 0 to 1; pick one above what `neuro top` shows while you ar
 : "${SPEAK:=}"
 
 need_session
-say "Watching for drowsiness above $threshold. Not for driving. Ctrl-C ends it."
+tell "Watching for drowsiness above $threshold. Not for driving. Ctrl-C ends it."
 neuro when "drowsiness > $threshold" --for "$HOLD" --cooldown "$COOLDOWN" |
     neuro notify 'Drowsiness alarm' --on trigger,state --urgent ${SPEAK:+--speak} &
 wait $!

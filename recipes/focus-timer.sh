@@ -20,4 +20,4 @@ sid=$(jq -r .sid "$work/status")
 neuro timer "$blocks" --rounds "$rounds" &
 wait $!
 neuro compare "$sid#label:break" "$sid#label:work" --only "$METRICS" ||
-    say "The blocks are labelled, but could not be compared."
+    tell "The blocks are labelled, but could not be compared."

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Keep a headset recording on another machine under systemd, and watch it over ssh.
+# Record on another machine under systemd; watch over ssh.
 #
 #   neuro recipes run headless-box HOST unit SOURCE       # only print the unit
 #   neuro recipes run headless-box HOST install SOURCE
@@ -57,8 +57,8 @@ install)
     unit "$@" >"$work/unit"
     remote "mkdir -p ${unit_file%/*} && cat >$unit_file" <"$work/unit"
     remote 'systemctl --user daemon-reload && systemctl --user enable neuro-box && systemctl --user restart neuro-box'
-    remote loginctl enable-linger || say "It will stop when you log out, until root runs: loginctl enable-linger USER"
-    say "Installed. Its log, on $host: journalctl --user -u neuro-box"
+    remote loginctl enable-linger || tell "It will stop when you log out, until root runs: loginctl enable-linger USER"
+    tell "Installed. Its log, on $host: journalctl --user -u neuro-box"
     ;;
 stream) remote neuro stream --session box --packed "$@" </dev/null ;;
 status) remote neuro status --session box --text </dev/null ;;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Label the running session at each git commit, with its hash and subject.
+# Label the running session at each git commit.
 #
 #   neuro recipes run label-commits install    # in the repository
 #   neuro recipes run label-commits remove
@@ -24,7 +24,7 @@ case ${1:-} in install | remove) ;; *) usage ;; esac
 need git
 hook=$(git rev-parse --git-path hooks/post-commit)
 if { [ -e "$hook" ] || [ -L "$hook" ]; } && [ "$(sed -n 2p "$hook")" != "$(hook_text | sed -n 2p)" ]; then
-    [ "$1" = remove ] || { say "Add these lines to your hook:" && hook_text | sed 1,2d >&2; }
+    [ "$1" = remove ] || { tell "Add these lines to your hook:" && hook_text | sed 1,2d >&2; }
     fail "$hook was not written by this recipe, and is left alone"
 fi
 
@@ -32,8 +32,8 @@ if [ "$1" = install ]; then
     mkdir -p "$(dirname "$hook")"
     hook_text >"$hook"
     chmod +x "$hook"
-    say "Wrote $hook. Commits are labelled while a session runs (neuro start SOURCE)."
+    tell "Wrote $hook. Commits are labelled while a session runs (neuro start SOURCE)."
 else
     rm -f "$hook"
-    say "Commits are no longer labelled."
+    tell "Commits are no longer labelled."
 fi

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Record a block of rare and common tones, and draw the average response to each.
+# Play rare and common tones, and draw the response to each.
 #
 #   neuro recipes run p300-block [FILE]
 #   MINUTES=5 CHANNELS=TP9,TP10 neuro recipes run p300-block p01.jsonl
@@ -18,14 +18,15 @@ file=${1:-p300-$(date +%Y-%m-%d-%H%M%S).jsonl}
 has pw-play || has paplay || has aplay || has play || fail "the tones need pw-play, paplay, aplay or SoX"
 need_session
 neuro record "$file" --background --task oddball >/dev/null
-on_exit() { neuro record --stop >/dev/null; }
+recording=yes
+on_exit() { [ -z "$recording" ] || neuro record --stop >/dev/null; }
 
 exec 3<&0 # a background job has no keyboard unless it is handed one
 neuro protocol run auditory-oddball -p blocks=1 -p "minutes=$MINUTES" --text <&3 >&2 &
 wait $!
-on_exit
-on_exit() { :; }
+recording=
+neuro record --stop >/dev/null
 
-say "Saved $file"
+tell "Saved $file"
 neuro filter "$file" --band 1-30 |
     neuro epochs --label standard --label oddball --average --reject "$REJECT" ${CHANNELS:+--pick "$CHANNELS"}

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Record the night from cron, and find a report in the morning.
+# Record the night from cron, with a report in the morning.
 #
 #   neuro recipes run record-overnight evening [SOURCE]   # without one: the running session
 #   neuro recipes run record-overnight morning
@@ -21,10 +21,10 @@ note=$NIGHTS/tonight.json
 evening() {
     mkdir -p "$NIGHTS"
     if [ $# -gt 0 ]; then neuro start "$1" --wait "$WAIT"; else neuro status; fi >"$work/session"
-    # If it cannot record, a session started for that must not run all night.
-    on_exit() { jq -e '.already_running == false' "$work/session" >/dev/null && neuro stop >/dev/null; }
-    neuro record "$NIGHTS/$(date +%Y-%m-%d-%H%M%S).jsonl" --background --packed >"$work/recording"
-    on_exit() { :; }
+    if ! neuro record "$NIGHTS/$(date +%Y-%m-%d-%H%M%S).jsonl" --background --packed >"$work/recording"; then
+        if jq -e '.already_running == false' "$work/session" >/dev/null; then neuro stop >/dev/null; fi
+        exit 1
+    fi
     jq -s '{sid: .[0].sid, ours: (.[0].already_running == false), path: .[1].path}' \
         "$work/session" "$work/recording" >"$note"
     echo "Recording to $(jq -r .path "$note")"
@@ -33,7 +33,7 @@ evening() {
 morning() {
     [ -f "$note" ] || fail "no night was begun in $NIGHTS; run this with: evening SOURCE"
     night=$(jq -r .path "$note")
-    neuro status >"$work/now" 2>/dev/null || say "The session ended early. The report has what was recorded."
+    neuro status >"$work/now" 2>/dev/null || tell "The session ended early. The report has what was recorded."
     still() { jq -es ".[0] as \$night | .[1] | $1" "$note" "$work/now" >/dev/null; }
     # shellcheck disable=SC2016
     if still '$night.ours and .sid == $night.sid'; then
@@ -41,7 +41,7 @@ morning() {
     elif still '.recording.path == $night.path'; then
         neuro record --stop >/dev/null
     fi
-    neuro report "$night" --out "${night%.jsonl}.html" >/dev/null
+    neuro report "$night" --force --output "${night%.jsonl}.html" >/dev/null
     rm "$note"
     echo "Your night: ${night%.jsonl}.html"
 }

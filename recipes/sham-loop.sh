@@ -1,5 +1,5 @@
 #!/bin/sh
-# A closed loop that withholds half its pulses at random, then compares the two halves.
+# Run a closed loop with half its pulses sham, and compare.
 #
 #   neuro recipes run sham-loop [DURATION]               # a rehearsal: pulses only go to the log
 #   TARGET=sound CONDITION='alpha > 0.3' neuro recipes run sham-loop 20m
@@ -25,11 +25,11 @@ need jq
 need_session
 on_exit() { neuro stim disarm --target "$TARGET" >/dev/null; }
 
-say "Logging to $LOG"
+tell "Logging to $LOG"
 status=0
 neuro stream metrics --for "${1:-$DURATION}" |
     neuro when "$CONDITION" --each --cooldown "$COOLDOWN" --pass |
-    neuro stim send --target "$TARGET" --sham "$SHAM" --seed "$SEED" >"$LOG" &
+    neuro stim send --target "$TARGET" --sham "$SHAM" --seed "$SEED" --pass >"$LOG" &
 wait $! || status=$?
 # 4 means that some pulses were refused; they count for neither half.
 [ "$status" -eq 0 ] || [ "$status" -eq 4 ] || exit "$status"
@@ -44,4 +44,4 @@ jq -cs --arg outcome "$OUTCOME" --argjson seed "$SEED" '
         | [$windows[] | select(.t >= $t + 2 and .t <= $t + 4) | .[$outcome] | numbers] | mean | numbers]
     | {type: "outcome", half: $half, pulses: length, metric: $outcome, mean: mean, seed: $seed}
 ' "$LOG"
-exit "$status"
+[ "$status" -eq 0 ] || exit "$status"

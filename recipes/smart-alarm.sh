@@ -1,12 +1,12 @@
 #!/bin/sh
-# Wake in light sleep shortly before a set time, and at that time at the latest.
+# Wake in light sleep, and by a set time at the latest.
 #
 #   neuro recipes run smart-alarm 07:00 [MINUTES_BEFORE]
 #   RING='mpv birds.ogg' neuro recipes run smart-alarm 06:45 20
 #
 # It rings by the deadline even if the headset, the session or the daemon fails. It cannot ring
 # on a computer that is asleep or muted, so try it first and keep a second alarm for what matters.
-# The live sleep stage is a rough estimate (docs/sleep.md). Ctrl-C silences it.
+# The live sleep stage is a rough estimate (docs/sleep.md). Leave its terminal open; Ctrl-C silences it.
 # Needs: espeak-ng, say or RING to be heard; a running session and the sleep extra to ring early.
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
 
@@ -28,9 +28,9 @@ deadline=$(at +0) || fail "$1 is not a time of day"
 [ "$deadline" -gt "$(date +%s)" ] || deadline=$(at +1)
 
 [ -n "$RING" ] || has espeak-ng || has espeak || has spd-say || has say ||
-    say "There is no speech program, so only the terminal's bell will sound. Set RING."
-neuro status >/dev/null || say "Without a session it rings at $1 sharp."
-say "The alarm is set for $1, in $(((deadline - $(date +%s)) / 60)) min."
+    tell "There is no speech program, so only the terminal's bell will sound. Set RING."
+neuro status >/dev/null || tell "Without a session it rings at $1 sharp."
+tell "The alarm is set for $1, in $(((deadline - $(date +%s)) / 60)) min."
 
 # From here on no failure may end the script, and only the clock is waited for.
 set +e
@@ -51,7 +51,7 @@ done
 while :; do
     printf '\a' >&2
     if [ -n "$RING" ] && { sh -c "$RING" & wait $!; }; then
-        say "Time to get up. $why"
+        tell "Time to get up. $why"
     else
         neuro notify 'Time to get up' "$why" --urgent --speak || neuro notify 'Time to get up' "$why" --urgent
     fi </dev/null >/dev/null

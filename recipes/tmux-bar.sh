@@ -1,5 +1,5 @@
 #!/bin/sh
-# Show the session's scores in a second status line of tmux.
+# Show your scores in a second status line of tmux.
 #
 #   neuro recipes run tmux-bar on
 #   neuro recipes run tmux-bar off

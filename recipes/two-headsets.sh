@@ -28,7 +28,7 @@ start() {
 start "$A" "$1"
 start "$B" "$2"
 mkdir -p "$FOLDER"
-say "Recording $duration to $FOLDER. Ctrl-C keeps what there is."
+tell "Recording $duration to $FOLDER. Ctrl-C keeps what there is."
 neuro record "$FOLDER/$A.jsonl" -s "$A" --for "$duration" >/dev/null 2>"$work/log" &
 first=$!
 neuro record "$FOLDER/$B.jsonl" -s "$B" --for "$duration" >/dev/null &
@@ -36,6 +36,6 @@ wait $!
 wait "$first" || fail "$A: $(cat "$work/log")"
 
 for name in "$A" "$B"; do
-    say "$FOLDER/$name.jsonl"
+    tell "$FOLDER/$name.jsonl"
     neuro metrics "$FOLDER/$name.jsonl" --summary --only bands
 done

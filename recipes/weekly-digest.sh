@@ -1,5 +1,5 @@
 #!/bin/sh
-# Have a language model write up your week, set against the week before.
+# Have a language model write up your week.
 #
 #   neuro recipes run weekly-digest [OPTIONS OF ASK]
 #   neuro recipes run weekly-digest --model ollama/gpt-oss:20b > week.md
@@ -27,7 +27,7 @@ neuro session "$week" >>"$work/week"
 if neuro compare "$before" "$week" >"$work/change" 2>"$work/why"; then
     cat "$work/change" >>"$work/week"
 else
-    say "Not compared with the week before: $(head -n 1 "$work/why")"
+    tell "Not compared with the week before: $(sed 's/^neuro: //; q' "$work/why")"
 fi
 
 neuro ask "$@" "$QUESTION" <"$work/week"

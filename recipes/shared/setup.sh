@@ -4,8 +4,8 @@
 # Long commands run as `COMMAND & wait $!`, since a shell heeds no signal while one runs in the foreground.
 set -eu
 
-say() { printf '%s\n' "$*" >&2; }
-fail() { say "${0##*/}: $*"; exit 1; }
+tell() { printf '%s\n' "$*" >&2; }
+fail() { tell "${0##*/}: $*"; exit 1; }
 
 # Prints the recipe's header.
 usage() {
