@@ -53,7 +53,7 @@ def _run(name, seconds, options, is_private, progress):
                     continue
                 progress.update(task, completed=min(report["done"], 0.99 * seconds), doing=report["doing"])
                 if not progress.console.is_terminal and doing != (doing := report["doing"]):
-                    progress.console.print(f"{name} {report['done'] / seconds:4.0%} {doing}")
+                    progress.console.print(f"{name} {min(1, report['done'] / seconds):4.0%} {doing}")
     progress.update(task, completed=seconds, doing="done")
     if part.returncode or not reports:
         reports.append({"check": "the soak itself", "figure": "", "violations": ["it broke off"]})

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import psutil
 
@@ -10,6 +11,7 @@ from soak.programs import StuckError
 
 # A quarter of it must outlast the buffers, which fill by the clock and by the data.
 _LEAST_SECONDS, _LEAST_FAST_SECONDS = 300, 3600
+_EVENT_OVERHEAD = 3  # the daemon keeps its last 50,000 events, each at up to this many times its size on disk
 
 
 class Calm:
@@ -17,11 +19,12 @@ class Calm:
         self.seconds = 0.0
         """Of data."""
         self._samples = defaultdict(list)
+        self._event_log = []
         self._is_long = False
 
     def watch(self, world, seconds, tell):
         processes = {name: psutil.Process(pid) for name, pid in world.pids().items()}
-        began = world.data_seconds
+        began, events = world.data_seconds, Path(world.status()["events"])
         while self.seconds < seconds:
             time.sleep(0.5)
             world.wait_for_data()
@@ -32,6 +35,7 @@ class Calm:
             for name, process in processes.items():
                 memory = process.memory_info()
                 self._samples[name].append(((memory.rss - memory.shared) / 1e6, process.num_fds()))
+            self._event_log.append((events.stat().st_size / 1e6, 0))
             tell()
         self._is_long = seconds >= (_LEAST_SECONDS if world.headset else _LEAST_FAST_SECONDS)
 
@@ -39,9 +43,14 @@ class Calm:
         if not self._is_long:
             yield "memory and files stay flat", "too short to tell", None
             return
+        kept_events = _EVENT_OVERHEAD * checks.growth(self._event_log)[0]
         for name, samples in self._samples.items():
             megabytes, files = checks.growth(samples)
             figure = (
                 f"{samples[-1][0]:.0f} MB ({megabytes:+.1f}), {min(n for _, n in samples)} files ({files:+d})"
             )
-            yield f"flat: {name}", figure, checks.stays_flat(name, samples)
+            yield (
+                f"flat: {name}",
+                figure,
+                checks.stays_flat(name, samples, kept_events if name == "daemon" else 0),
+            )

@@ -126,9 +126,9 @@ def growth(samples):
     return median(late_mb) - median(early_mb), min(late_files) - min(early_files)
 
 
-def stays_flat(name, samples):
+def stays_flat(name, samples, allowed_mb=0.0):
     megabytes, files = growth(samples)
-    if megabytes > MOST_GROWTH_MB:
+    if megabytes > MOST_GROWTH_MB + allowed_mb:
         yield f"the {name} grew by {megabytes:.1f} MB"
     if files > 0:
         yield f"the {name} has {files} more files open"

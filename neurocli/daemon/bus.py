@@ -46,6 +46,7 @@ class Message:
 
     def release(self) -> None:
         self.record = self._packed = None
+        self.line = bytes(memoryview(self.line))  # orjson's own takes at least 4 kB, however short it is
 
     def between(self, begin: float | None, end: float | None) -> "Message | None":
         """The part from `begin` up to `end`, if there is any."""
