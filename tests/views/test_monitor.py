@@ -114,7 +114,7 @@ def test_bad_messages_a_stuck_page_and_no_model(neuro):
             answer(greedy, "a" * (2**20 + 1))
 
         first = next_of(ws, "traces")["t"]
-        next_of(ws, "traces", where=lambda frame: frame["t"] > first + 3)
+        next_of(ws, "traces", where=lambda frame: frame["t"] > first + 8)  # well past its buffers
         assert answer(ws, {"type": "mark", "text": "still here"})["type"] == "done"
         ws.send(json.dumps({"type": "chat", "text": "hello"}))
         chat = next_of(ws, "chat", where=lambda chat: chat["turns"] and not chat["busy"])
@@ -155,6 +155,7 @@ def test_a_page_that_does_not_read_keeps_only_the_newest():
     async def scene():
         fan = hub.Hub()
         stuck, reading, read = fan.join(), fan.join(), []
+        await reading.take()
         for n in range(1000):
             fan.publish({"type": "traces", "n": n})
             fan.publish({"type": "status", "n": n})

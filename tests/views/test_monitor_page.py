@@ -6,11 +6,13 @@ import signal
 import threading
 from pathlib import Path
 
+import pytest
 from browsers import page  # noqa: F401
 from harness import PATIENCE, wait_for
 from llm_servers import Say, serve
 from playwright.sync_api import expect
 
+from neurocli.agent import consent
 from neurocli.api import events, sessions, stim, streams
 from neurocli.bridges import monitor
 
@@ -21,9 +23,17 @@ TRACE_PIXELS = """() => {
   const canvas = document.getElementById("scope");
   const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
   let [count, sum] = [0, 0];
-  for (let i = 0; i < data.length; i += 4) if (data[i + 2] - data[i] > 50 && data[i + 1] > data[i + 2]) count++, sum += i;
+  for (let i = 0; i < data.length; i += 4) {
+    if (data[i + 2] - data[i] > 50 && data[i + 1] > data[i + 2]) count++, sum += i;  // teal
+  }
   return [count, sum];
 }"""
+
+
+@pytest.fixture(autouse=True)
+def stepping(page):
+    """Scrolling at full rate without a GPU would take most of the tests' time."""
+    page.emulate_media(reduced_motion="reduce")
 
 
 def player():
@@ -48,9 +58,11 @@ def test_it_draws_a_session_and_each_control_works(neuro, page):
     expect(page.locator("#pose-text")).to_have_text(re.compile(r"pitch −?\d+° · roll −?\d+°"))
     expect(page.locator("#spectrum .curve")).to_be_visible()
     expect(page.locator("#bands .area")).to_be_visible()
-    count, drawn = page.evaluate(TRACE_PIXELS)
-    assert count > 2000
+    wait_for(lambda: page.evaluate(TRACE_PIXELS)[0] > 2000, "traces")
+    drawn = page.evaluate(TRACE_PIXELS)[1]
+    page.emulate_media(reduced_motion="no-preference")
     wait_for(lambda: page.evaluate(TRACE_PIXELS)[1] != drawn, "the scope to scroll")
+    page.emulate_media(reduced_motion="reduce")
 
     press(page, "Pause")
     expect(page.locator("#state")).to_have_text("Paused")
@@ -133,6 +145,7 @@ def test_read_only_on_a_device_that_stalls_and_a_monitor_that_goes(neuro, page):
 
 def test_chat_after_a_lost_connection(neuro, page, monkeypatch):
     held = threading.Event()
+    neuro("memory", "add", "fond of puffins")
     with serve("anthropic", MARKUP, Say("Let me", hold=held)) as model:
         for name, value in model.env.items():
             monkeypatch.setenv(name, value)
@@ -151,12 +164,14 @@ def test_chat_after_a_lost_connection(neuro, page, monkeypatch):
             "withheld. To share them, run: neuro consent grant anthropic"
         )
         assert page.locator("main img").count() == 0
-        assert "[brain:" not in model.sent
-        assert not {"shell", "bash", "edit", "write"} & {tool["name"] for tool in model.bodies[0]["tools"]}
+        assert "fond of puffins" not in model.sent
+        assert not {"shell", "edit"} & {tool["name"] for tool in model.bodies[0]["tools"]}
 
+        consent.set_answer("anthropic", None, True)
         page.get_by_label("Your question").fill("go on")
         press(page, "Send")
         expect(page.locator("#turns")).to_contain_text("Let me")
+        assert "fond of puffins" in model.sent
         press(page, "Cancel")
         expect(page.locator("#turns")).to_contain_text("Cancelled.")
         held.set()

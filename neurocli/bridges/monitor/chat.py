@@ -55,7 +55,7 @@ class Chat:
         model = model_for(self._conversation, settings.model, settings.base_url)
         scope = Scope(settings.session, settings.subject, cancel=self._cancel)
         companion = companion_for(model, self._conversation, scope, share=None, asks=False)
-        with contextlib.closing(companion.answer(turn["prompt"])) as records:  # type: ignore[type-var]
+        with contextlib.closing(companion.answer(turn["prompt"])) as records:
             for record in records:
                 _note(turn, record, model.recipient)
                 self.show()

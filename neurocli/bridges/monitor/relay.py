@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from neurocli.bridges.monitor import reduction
 from neurocli.bridges.monitor.positions import positions
@@ -17,7 +17,7 @@ _PAST_OF_EACH = 20
 
 
 class Relay:
-    def __init__(self, send: Callable[[Record], None], past_events: list[Record]) -> None:
+    def __init__(self, send: Callable[[Record], None], past_events: Sequence[Record]) -> None:
         self._send, self._past_events = send, past_events
         self._reducer: reduction.Reducer | None = None
         self._frame_due = self._spectrum_due = 0.0

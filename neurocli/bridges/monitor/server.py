@@ -28,6 +28,7 @@ from neurocli.records.types import Record
 
 MAX_PAGES = 32
 _HANG_UP_BYTES = 2**20  # a larger message is not even read
+_UNSENT_BYTES = 2**16  # the kernel would hoard minutes of stale frames for a page that is stuck
 _NICENESS = 10  # below the user's own loop, and below the session's pipeline
 
 
@@ -47,7 +48,7 @@ def serve(settings: Settings, on_ready: Callable[[Record], None]) -> None:
 
 def _listening(port: int) -> socket.socket:
     try:
-        return socket.create_server(("127.0.0.1", port))
+        listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         hint = "Choose another with --port, or leave that out. See also: neuro monitor list"
         if error.errno == errno.EADDRINUSE:
@@ -55,6 +56,8 @@ def _listening(port: int) -> socket.socket:
         raise NeuroError(
             "cannot-listen", f"cannot listen on port {port}: {os.strerror(error.errno or 0)}", hint
         ) from error
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _UNSENT_BYTES)
+    return listener
 
 
 async def _run(settings: Settings, listener: socket.socket, door: Door) -> None:

@@ -7,6 +7,8 @@ const SCALES = [10, 20, 50, 100, 200, 500, 1000, 2000, 5000]; // µV from one ro
 const LAG_SECONDS = 0.15; // behind the newest frame, so that uneven arrival does not show
 const MAX_MARKS = 200;
 const [LEGIBLE_ROWS, MOST_ROWS] = [16, 64];
+const CALM_MS = 500;
+const calm = matchMedia("(prefers-reduced-motion: reduce)"); // then it steps instead of scrolling
 const canvas = byId("scope");
 
 let [names, tiles, marks, quality] = [[], null, [], {}];
@@ -68,8 +70,8 @@ export function restyle() {
 function rescale(now) {
   if (autoScale && now - scaledAt < 2000) return;
   scaledAt = now;
-  const wanted = tiles.typicalSize() * Math.min(1.3, 12 / chosenRows().length); // thin rows may overlap
-  if (!wanted || (autoScale > 0.7 * wanted && autoScale < 2.8 * wanted)) return;
+  const wanted = tiles.typicalSize() * Math.min(1.1, 8 / chosenRows().length + 0.1); // thin rows may overlap
+  if (!wanted || (autoScale > 0.8 * wanted && autoScale < 2.8 * wanted)) return;
   autoScale = SCALES.find((scale) => scale >= wanted) ?? SCALES.at(-1);
   restyle();
 }
@@ -77,12 +79,13 @@ function rescale(now) {
 // Runs at the session's pace, and leans towards the data rather than jumping with each frame.
 function advance(elapsed) {
   const behind = tiles.newest - LAG_SECONDS * speed - shown;
-  if (shown === null || Math.abs(behind) > Math.max(1, speed)) return tiles.newest - LAG_SECONDS * speed;
+  if (shown === null || calm.matches || Math.abs(behind) > Math.max(1, speed)) return tiles.newest - LAG_SECONDS * speed;
   return Math.min(tiles.newest, shown + Math.max(0, speed + 2 * behind) * Math.min(elapsed, 0.25));
 }
 
 function animate(now) {
   requestAnimationFrame(animate);
+  if (calm.matches && look && now - lastFrame < CALM_MS) return;
   const before = shown;
   if (tiles?.newest != null) {
     rescale(now);

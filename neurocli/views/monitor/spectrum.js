@@ -10,7 +10,7 @@ let [floor, ceiling] = [0, 0];
 export function showSpectrum(spectrum) {
   latest = spectrum;
   const { width, height } = chart.getBoundingClientRect();
-  setText("spectrum-note", spectrum?.channels ? "dB re 1 µV²/Hz, median and range" : "");
+  setText("spectrum-note", spectrum?.channels ? "dB µV²/Hz, median and range" : "");
   if (!spectrum?.channels) {
     chart.replaceChildren(svg("text", { x: "50%", y: "50%" }, spectrum ? "No usable channel" : "No signal"));
     return;

@@ -3,7 +3,7 @@
 export const TILE_SECONDS = 0.25;
 const MISSING = -32768;
 const OVERLAP = 2; // columns from each neighbour, so that lines join
-const REACH = 1.5; // rows that a trace may stray from its own
+const REACH = 4; // rows that a trace may stray from its own
 
 export class Tiles {
   #tiles = new Map();
@@ -37,7 +37,7 @@ export class Tiles {
     for (const index of this.#tiles.keys()) if (index < t / TILE_SECONDS) this.#tiles.delete(index);
   }
 
-  // The swing of a typical channel at a typical moment, in µV. Blinks and one wild channel do not move it.
+  // The swing, in µV, that four moments in five stay within. Blinks and one wild channel do not move it.
   typicalSize() {
     const sizes = [];
     for (const { columns } of this.#tiles.values()) {
@@ -49,7 +49,7 @@ export class Tiles {
         if (most) sizes.push(2 * most * this.step);
       }
     }
-    return sizes.sort((a, b) => a - b)[sizes.length >> 1];
+    return sizes.sort((a, b) => a - b)[Math.floor(0.8 * sizes.length)];
   }
 
   picture(index, look) {
@@ -64,7 +64,7 @@ export class Tiles {
     tile.canvas = Object.assign(tile.canvas ?? document.createElement("canvas"), { width: tileWidth, height });
     const pen = Object.assign(tile.canvas.getContext("2d"), { lineWidth, lineJoin: "bevel", strokeStyle: look.colour });
     const gain = (this.step * rowHeight) / microvolts;
-    const reach = Math.max(REACH * rowHeight, height / 16);
+    const reach = Math.max(REACH * rowHeight, height / 8);
     rows.forEach((channel, row) => {
       const y = (value) => middleOf(row) - Math.max(-reach, Math.min(reach, value * gain));
       let [before, last] = [-Infinity, 0];
