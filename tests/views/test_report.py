@@ -8,7 +8,10 @@ from stored import store_session
 
 from neurocli.api import sessions
 from neurocli.api.forgetting import delete_session
+from neurocli.api.history import history
 from neurocli.api.past_sessions import list_sessions
+from neurocli.history.protocol_runs import add_run
+from neurocli.history.store import transaction
 from neurocli.views.plots import write_plot
 from neurocli.views.report import write_report
 
@@ -64,3 +67,21 @@ def test_deleting_a_session_removes_each_report_that_tells_of_it():
     assert "too little good signal" in pair.read_text()
     assert {str(pair), str(pooled)} <= set(delete_session("cccc3333")["removed"])
     assert list(own.parent.iterdir()) == [own]
+
+
+def test_a_report_lists_the_protocol_runs_of_its_own_session():
+    for day, (sid, name) in enumerate((("aaaa1111", "box-breathing"), ("bbbb2222", "body-scan"))):
+        store_session(sid, began := 1.7e9 + day * 86400, 4)
+        run = {
+            "sid": sid,
+            "name": name,
+            "started": began,
+            "begin": began,
+            "end": began + 3,
+            "outcome": "done",
+        }
+        with history() as db, transaction(db):
+            add_run(db, {**run, "target": "alpha", "during": 0.321})
+    text = Path(write_report("aaaa")["path"]).read_text()
+    assert all(said in text for said in ("Protocol runs", "box-breathing", "0.321"))
+    assert "body-scan" not in text

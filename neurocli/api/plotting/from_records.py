@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 
@@ -25,11 +25,14 @@ _OVERRUN_SECONDS = 2.0  # streams are not interleaved exactly
 
 
 def gather(
-    records: Iterable[Record], material: Material, progress: Callable[[float], object] | None = None
+    records: Iterable[Record],
+    material: Material,
+    progress: Callable[[float], object] | None = None,
+    is_endless: bool = False,
 ) -> Material:
-    """Ctrl-C ends a live stream, and what came until then is kept."""
+    """Ctrl-C ends a stream that `is_endless`, and what came until then is kept."""
     gatherer = Gatherer(material)
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt) if is_endless else nullcontext():
         for record in records:
             gatherer.take(record)
             if gatherer.is_done:

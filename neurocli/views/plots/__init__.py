@@ -55,7 +55,10 @@ def write_plot(
     simulated = any(material.simulated for material in materials)
     try:
         chart = KINDS[kind](*materials)
-        heading = title or f"{chart.title}: {page.short_name(name)}" + " (simulated)" * simulated
+        heading = (
+            title
+            or chart.title + f": {page.short_name(name)}" * (name != _PIPED) + " (simulated)" * simulated
+        )
         footnote = " ".join([*map(page.sentence, notes), *[page.SIMULATED] * simulated, page.NOTICE])
         data = (
             page.of_chart(chart, heading, footnote)
@@ -98,7 +101,7 @@ def _materials(
 ) -> list[Material]:
     given = [source] if isinstance(source, str) else source
     if not (isinstance(given, list | tuple) and all(isinstance(item, str) for item in given)):
-        return [gather(given, Material(_PIPED, request.view))]  # type: ignore[arg-type]
+        return [gather(given, Material(_PIPED, request.view), is_endless=True)]  # type: ignore[arg-type]
     references = [str(item) for item in given]
     if len(references) > (most := 2 if kind in (None, "spectrum", *_OF_PAIRS) else 1):
         raise UsageError(

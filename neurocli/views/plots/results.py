@@ -59,6 +59,8 @@ def erp(material: Material) -> Chart:
             _draw_erp(axes, name, averages)
         for axes in grid[len(shown) :]:
             axes.set_visible(False)
+        grid[0].set_ylabel("µV")
+        figure.axes[(down - 1) * across].set_xlabel("ms")
         labels = [f"{as_text(average['label'])} (n = {average['count']})" for average in averages]
         figure.legend(
             grid[0].lines[: len(labels)], labels, loc="outside upper right", ncols=min(4, len(labels))
@@ -153,7 +155,7 @@ def comparison(material: Material) -> Chart:
         ):
             _draw_intervals(axes, half, len(halves[0]))
 
-    caption = "Orange is higher in B and blue lower; grey is unclear, since its interval holds 0."
+    caption = "Orange is higher in B and blue lower; grey is unclear, since its interval holds zero."
     caption += f" {len(every) - len(rows)} untested or unchanged metric(s) are left out." * (
         len(rows) < len(every)
     )

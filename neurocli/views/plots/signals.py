@@ -14,7 +14,7 @@ from neurocli.dsp.spectrum import BANDS
 from neurocli.errors import NeuroError, UsageError
 from neurocli.records.durations import format_duration
 from neurocli.records.samples import Array
-from neurocli.views.plots.canvas import BAND_COLOURS, BLUE, MUTED, PALETTE, RED, Chart, as_text
+from neurocli.views.plots.canvas import BAND_COLOURS, BLUE, INK, MUTED, PALETTE, RED, Chart, as_text
 from neurocli.views.plots.page import short_name
 from neurocli.views.plots.timeline import panels, runs
 
@@ -60,7 +60,7 @@ def _draw_traces(axes: Axes, signal: Signal, outline: Outline) -> None:
             2.4 * float(np.median([_reach(np.fmax(-a, b)) for a, b in zip(low, high, strict=True)]))
         )
         low, high = low / spacing, high / spacing
-        axes.set_ylabel(f"{spacing:g} µV from one trace to the next")
+        _scale_bar(axes, spacing, count)
     else:
         top, bottom = np.fmax.reduce(high, 1)[:, None], np.fmin.reduce(low, 1)[:, None]
         low, high = ((a - (top + bottom) / 2) / np.fmax(top - bottom, 1e-12) * 0.9 for a in (low, high))
@@ -80,6 +80,13 @@ def _draw_traces(axes: Axes, signal: Signal, outline: Outline) -> None:
     axes.set_ylim(-count + 0.1, 0.9)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
+
+
+def _scale_bar(axes: Axes, spacing: float, count: int) -> None:
+    share, beside = 0.5 if count <= _MOST_VECTOR_TRACES else 1.0, axes.get_yaxis_transform()
+    ends = 1 - count - share / 2, 1 - count + share / 2
+    axes.plot((1.008, 1.008), ends, color=INK, transform=beside, clip_on=False, solid_capstyle="butt")
+    axes.text(1.014, 1 - count, f"{spacing * share:g} µV", transform=beside, va="center", size=8, color=MUTED)
 
 
 def _reach(row: Array) -> float:

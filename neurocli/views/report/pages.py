@@ -91,7 +91,7 @@ def _facts(one: Studied) -> list[str | None]:
     facts = [None if one.began is None else _date(one.began), format_duration(one.summary["duration"])]
     if len(one.sessions) > 1:
         return [*facts, f"{len(one.sessions)} sessions", session.subject and f"subject {session.subject}"]
-    facts += [short_name(session.source), eeg and f"{len(eeg['channels'])} channels at {eeg['rate']:g} Hz"]
+    facts += [short_name(session.source), eeg and f"{len(eeg['channels'])} channel(s) at {eeg['rate']:g} Hz"]
     facts += [f"{key} {value}" for key in ("subject", "task", "run") if (value := getattr(session, key))]
     facts += [] if one.is_file else [f"{session.kind} session {session.sid}"]
     return [fact for fact in facts if fact != title]
