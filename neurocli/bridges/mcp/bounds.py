@@ -52,7 +52,8 @@ def _tidied(value: Any, path: str, notes: dict[str, str]) -> Any:
 
 def _most_crowded(reply: dict[str, Any]) -> tuple[str, Any]:
     """The list or table whose size comes from its many members, not from one large one."""
-    path, here = "", reply
+    path = ""
+    here: Any = reply
     while True:
         members: Any = here.items() if isinstance(here, dict) else enumerate(here)
         key, largest = max(members, key=lambda member: _size(member[1]))

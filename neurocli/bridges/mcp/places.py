@@ -49,10 +49,10 @@ def new_file(given: str) -> Path:
     return path
 
 
-def new_view(given: str | None, kind: str, suffix: str) -> Path:
-    if given is not None:
+def new_plot(given: str | None, kind: str) -> Path:
+    if given:
         return new_file(given)
-    return config.folder("reports") / f"{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}{suffix}"
+    return config.folder("plots") / f"{time.strftime('%Y%m%d-%H%M%S')}-{kind}-{os.urandom(2).hex()}.png"
 
 
 def check_source(source: str, options: Mapping[str, str]) -> None:
