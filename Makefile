@@ -3,8 +3,10 @@ PREFIX ?= $(HOME)/.local
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(PREFIX)/lib/neuro
+BASH_COMPLETION := $(PREFIX)/share/bash-completion/completions/neuro
+FISH_COMPLETION := $(PREFIX)/share/fish/vendor_completions.d/neuro.fish
 
-.PHONY: demo test test-live lint bench soak docs install uninstall clean
+.PHONY: demo test test-install test-live lint bench soak docs install uninstall clean
 
 demo: $(VENV)/.run
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/demo.sh
@@ -12,6 +14,10 @@ demo: $(VENV)/.run
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q neurocli
 	$(BIN)/pytest -n 4 $(ARGS)
+
+# Installs a wheel and a git URL of the last commit, each in a new environment, and uses them.
+test-install: $(VENV)/.dev
+	$(BIN)/pytest tests/install $(ARGS)
 
 # Installs Ollama if there is none, and downloads a model of 700 MB.
 test-live: $(VENV)/.dev
@@ -35,6 +41,8 @@ soak: $(VENV)/.dev
 docs: $(VENV)/.dev
 	$(BIN)/python scripts/write_reference.py
 	$(BIN)/python scripts/write_metrics_reference.py
+	$(BIN)/python scripts/write_schema.py
+	$(BIN)/python scripts/write_man.py
 
 # An environment of its own, so that neuro outlives this checkout.
 install:
@@ -42,11 +50,19 @@ install:
 	"$(INSTALLED)/bin/pip" install --quiet ".$(if $(EXTRAS),[$(EXTRAS)])"
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(INSTALLED)/bin/neuro" "$(PREFIX)/bin/neuro"
+	@for section in man1 man5 man7; do \
+		mkdir -p "$(PREFIX)/share/man/$$section" && \
+		ln -sf "$(INSTALLED)/share/man/$$section"/neuro* "$(PREFIX)/share/man/$$section/" || exit; \
+	done
+	@mkdir -p "$(PREFIX)/share/bash-completion/completions" "$(PREFIX)/share/fish/vendor_completions.d"
+	"$(INSTALLED)/bin/neuro" completion bash > "$(BASH_COMPLETION)"
+	"$(INSTALLED)/bin/neuro" completion fish > "$(FISH_COMPLETION)"
 	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) echo "Installed. Try: neuro start sim";; \
 	*) echo 'Installed. Add it to your PATH: export PATH="$(PREFIX)/bin:$$PATH"';; esac
 
 uninstall:
-	rm -rf "$(INSTALLED)" "$(PREFIX)/bin/neuro"
+	for page in "$(INSTALLED)"/share/man/man?/neuro*; do rm -f "$(PREFIX)/$${page#"$(INSTALLED)/"}"; done
+	rm -rf "$(INSTALLED)" "$(PREFIX)/bin/neuro" "$(BASH_COMPLETION)" "$(FISH_COMPLETION)"
 
 clean:
 	rm -rf $(VENV) .live .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

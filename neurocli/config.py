@@ -126,7 +126,7 @@ def setting(name: str, kind: type | tuple[type, ...] = str) -> Any:
         value = value.get(part) if isinstance(value, dict) else None
     if value is not None and not isinstance(value, kind):
         raise NeuroError(
-            "bad-config", f"{name} in {settings_path()} cannot be {value!r}", "See docs/sessions.md."
+            "bad-config", f"{name} in {settings_path()} cannot be {value!r}", "See: neuro man config"
         )
     return value
 

@@ -87,8 +87,33 @@ def missing_extra(extra: str, purpose: str) -> NeuroError:
     return NeuroError(
         "missing-extra",
         f"{purpose} needs the extra {extra!r}",
-        f"In neuro's checkout, run: {sys.executable} -m pip install '.[{extra}]'",
+        f"Run: {_install_command(extra)}",
     )
+
+
+def _install_command(extra: str) -> str:
+    import shlex
+    import shutil
+    from importlib.util import find_spec
+
+    if find_spec("pip"):
+        installer = [sys.executable, "-m", "pip", "install"]
+    elif shutil.which("uv"):  # uv and pipx make environments without pip
+        installer = ["uv", "pip", "install", "--python", sys.executable]
+    else:
+        installer = ["python3", "-m", "pip", "--python", sys.executable, "install"]
+    return shlex.join([*installer, *_packages_of(extra)])
+
+
+def _packages_of(extra: str) -> list[str]:
+    """Never `neurocli[extra]`: that name is on no index, and the wheel or URL it came from may be gone."""
+    from importlib.metadata import requires
+    from pathlib import Path
+
+    if ((checkout := Path(__file__).resolve().parents[1]) / "pyproject.toml").exists():
+        return ["--editable", f"{checkout}[{extra}]"]
+    declared = (line.replace('"', "'").partition(";") for line in requires("neurocli") or ())
+    return [package.strip() for package, _, marker in declared if f"extra == '{extra}'" in marker]
 
 
 def unexpected(error: BaseException) -> NeuroError:

@@ -1,11 +1,9 @@
 """Writes docs/commands.md from the commands' own definitions. Run it with: make docs"""
 
-import inspect
-import textwrap
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from neurocli.cli import tree
 from neurocli.cli.root import load_command
 from neurocli.cli.table import COMMANDS
 
@@ -22,46 +20,39 @@ for input, output and exit status.
 """
 
 
-def leaves(path: str, command: Any) -> Iterator[tuple[str, Any]]:
-    """The commands that can be run at or under `path`, like `player seek` under `player`."""
-    if not hasattr(command, "commands"):
-        yield path, command
-        return
-    for name, child in command.commands.items():
-        yield from leaves(f"{path} {name}", child)
-
-
 def table(heading: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
     lines = [heading, ("---",) * len(heading), *rows]
     return "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in lines)
 
 
-def is_argument(parameter: Any) -> bool:
-    return parameter.param_type_name == "argument"
+def own_parameters(command: Any) -> list[Any]:
+    return [each for each in tree.shown_parameters(command) if each.opts[0] not in ON_EVERY_COMMAND]
+
+
+def shown_default(parameter: Any) -> bool:
+    return (
+        bool(parameter.show_default)
+        and not isinstance(parameter.default, bool | None)
+        and parameter.default != ""
+    )
 
 
 def spelling(parameter: Any) -> str:
-    if is_argument(parameter):
-        return parameter.metavar
-    names = ", ".join(sorted(parameter.opts, key=lambda name: name.startswith("--")))
-    return names if parameter.is_flag else f"{names} {parameter.metavar or parameter.name.upper()}"
+    names = "" if tree.is_argument(parameter) else ", ".join(tree.flags(parameter))
+    return f"{names} {tree.placeholder(parameter)}".strip()
 
 
 def meaning(parameter: Any) -> str:
-    default = parameter.default
-    has_default = default is not None and not isinstance(default, bool)
-    return (parameter.help or "") + (f" Default: `{default}`." if has_default else "")
+    return (parameter.help or "") + (f" Default: `{parameter.default}`." if shown_default(parameter) else "")
 
 
 def section(path: str, command: Any) -> str:
-    summary, _, examples = inspect.cleandoc(command.help).partition("Examples:\n")
-    own = [p for p in command.params if p.opts[0] not in ON_EVERY_COMMAND and not p.hidden]
-    usage = " ".join(["neuro", path, *(spelling(p) for p in own if is_argument(p))])
-    parts = [f"### `{usage}`\n", summary.strip() + "\n"]
-    if own:
+    usage = " ".join(["neuro", path, *tree.arguments(command)])
+    parts = [f"### `{usage}`\n", tree.description(command) + "\n"]
+    if own := own_parameters(command):
         parts.append(table(("Argument", "Meaning"), [(f"`{spelling(p)}`", meaning(p)) for p in own]))
-    if examples:
-        parts.append(f"```sh\n{textwrap.dedent(examples).strip()}\n```\n")
+    if examples := tree.examples(command):
+        parts.append("\n".join(["```sh", *examples, "```\n"]))
     return "\n".join(parts)
 
 
@@ -70,7 +61,7 @@ def reference() -> str:
     parts = [INTRODUCTION, table(("Group", "Commands"), overview)]
     for group, names in COMMANDS.items():
         parts.append(f"## {group}\n")
-        parts += [section(*leaf) for name in names for leaf in leaves(name, load_command(name))]
+        parts += [section(*leaf) for name in names for leaf in tree.runnable(name, load_command(name))]
     return "\n".join(parts)
 
 

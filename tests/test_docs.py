@@ -1,18 +1,25 @@
 import re
-import runpy
 import shlex
 from pathlib import Path
 
 import pytest
+import write_metrics_reference
+import write_reference
 
 import neurocli
+from neurocli import keys
+from neurocli.api.doctor import machine
+from neurocli.cli import tree
 from neurocli.cli.root import load_command
 from neurocli.cli.table import NAMES
+from neurocli.sources.cortex import settings as cortex
+from neurocli.stim import targets
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SCRIPT = runpy.run_path(str(ROOT / "scripts" / "write_reference.py"))
-COMMANDS = dict(leaf for name in NAMES for leaf in SCRIPT["leaves"](name, load_command(name)))
+TOP = {name: load_command(name) for name in NAMES}
+COMMANDS = dict(each for name in NAMES for each in tree.runnable(name, TOP[name]))
+SOURCES = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "neurocli").rglob("*.py"))
 
 
 def text_of(page):
@@ -26,28 +33,69 @@ def shell_examples(page):
             yield shlex.split(call.rstrip("\\ "))
 
 
-def test_the_command_reference_is_fresh():
-    assert text_of(SCRIPT["PAGE"]) == SCRIPT["reference"](), "run: make docs"
+def first_cells(heading):
+    """The names in the first column of a section of the settings."""
+    section = text_of(ROOT / "docs" / "settings.md").split(f"\n## {heading}\n")[1].partition("\n## ")[0]
+    return set(re.findall(r"`([\w.]+)`", " ".join(re.findall(r"^\| ([^|]+)", section, re.M))))
 
 
-def test_the_list_of_metrics_is_fresh():
-    script = runpy.run_path(str(ROOT / "scripts" / "write_metrics_reference.py"))
-    assert text_of(script["PAGE"]) == script["reference"](), "run: make docs"
+@pytest.mark.parametrize("script", [write_reference, write_metrics_reference], ids=["commands", "metrics"])
+def test_the_reference_is_fresh(script):
+    assert text_of(script.PAGE) == script.reference(), "run: make docs"
 
 
-def test_every_command_has_an_example_of_itself():
-    for path, command in COMMANDS.items():
-        assert f"neuro {path}" in command.help.partition("Examples:")[2], path
+def test_every_command_and_group_has_an_example_of_itself():
+    for path, command in (TOP | COMMANDS).items():
+        assert any(f"neuro {path}" in line for line in tree.examples(command)), path
+
+
+def test_help_is_grouped_and_ends_with_examples_that_can_be_copied(neuro):
+    narrow = {"COLUMNS": "80"}
+    front = neuro("--help", env=narrow).stdout
+    assert (
+        front.index("─ Sessions ─") < front.index("─ Stages ─") < front.index("Examples:\n   neuro start sim")
+    )
+    assert max(map(len, front.splitlines())) <= 80
+    assert not re.search(r"^│ {12}", front, re.M), "a summary does not fit its line"
+    for name in ("when", "stim"):
+        page = neuro(name, "--help", env=narrow).stdout
+        assert [line for line in tree.examples(TOP[name]) if f"   {line}\n" not in page] == []
 
 
 def test_examples_use_only_commands_and_flags_that_exist():
     examples = [(page.name, words) for page in PAGES for words in shell_examples(page)]
     assert len(examples) > len(COMMANDS)
-    for page, words in examples:
-        command = COMMANDS.get(" ".join(words[:2])) or COMMANDS.get(words[0])
-        assert command, (page, words)
-        known = {"--help", *(name for parameter in command.params for name in parameter.opts)}
-        assert {word for word in words if re.fullmatch(r"--?[a-z][a-z-]*", word)} <= known, (page, words)
+    for page, (name, *words) in examples:
+        if name in ("--help", "--version"):
+            continue
+        assert name in TOP, (page, name)
+        command = tree.chosen(TOP[name], words)
+        assert command in COMMANDS.values(), (page, name, words)
+        known = {"--help", *(flag for parameter in command.params for flag in tree.flags(parameter))}
+        if command.context_settings.get("allow_interspersed_args") is False:
+            words = words[:2]  # the rest are another program's
+        assert {word for word in words if re.fullmatch(r"--?[a-z][a-z-]*", word)} <= known, (
+            page,
+            name,
+            words,
+        )
+
+
+def test_the_settings_page_has_every_key_and_no_other():
+    read = set(re.findall(r'''(?:\bsetting|_positive)\("([\w.]+)"''', SOURCES)) - {"emotiv"}
+    listed = first_cells("Keys")
+    assert listed == read | {f"emotiv.{name}" for name in cortex._OPTIONS}
+    assert {key.partition(".")[0] for key in listed} == set(machine._SETTINGS)
+    of_targets = {*targets._RULES, *(name for names in targets._OPTIONS.values() for name in names)}
+    ceilings = {f"max_{name}" for name in (*targets.NOT_PARAMETERS, "NAME")}
+    assert first_cells("Keys of a target") == of_targets | ceilings
+
+
+def test_the_settings_page_has_every_variable():
+    read = re.findall(r"""environ(?:\.get\(|\.setdefault\(|\[)["']([A-Z_]+)["']""", SOURCES)
+    used = {*read, *re.findall(r'"(NEURO_[A-Z_]+)"', SOURCES), *keys.variables("emotiv")}
+    listed = first_cells("Environment") | first_cells("Variables that neuro sets")
+    assert used - listed - {"HOME", "PATH", "NUMBA_DISABLE_JIT"} == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -58,8 +106,7 @@ def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
 
 
 def test_pages_named_in_messages_exist():
-    sources = "".join(map(text_of, (ROOT / "neurocli").rglob("*.py")))
-    named = set(re.findall(r"docs/[\w-]+\.md", sources))
+    named = set(re.findall(r"docs/[\w-]+\.md", SOURCES))
     assert named
     assert [page for page in named if not (ROOT / page).exists()] == []
 

@@ -10,6 +10,8 @@ def app_with_default(default: str, help: str, bare: str | None = None) -> typer.
     """`default` takes arguments that do not begin with a command's name; `bare` runs when there are none."""
 
     class WithDefault(TyperGroup):
+        default_name = default
+
         def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
             if not args:
                 args = [bare or default]

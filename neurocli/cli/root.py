@@ -1,5 +1,6 @@
 """The top-level command, which finds the others in the table."""
 
+from functools import partial
 from importlib import import_module
 from keyword import iskeyword
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from neurocli.cli.help_page import print_help
 from neurocli.cli.parameters import streamline
 from neurocli.cli.table import COMMANDS, NAMES
 from neurocli.errors import UsageError, nearest
@@ -14,20 +16,24 @@ from neurocli.errors import UsageError, nearest
 _HELP = """Brain signals as scriptable as text. For research, not diagnosis.
 
 Examples:
-  neuro start sim
-  neuro stream | neuro metrics | neuro when 'alpha > 0.4' --for 2s | neuro stim send
-  neuro --version
+  neuro start sim     # a simulated person; or one of: neuro devices
+  neuro top           # watch it
+  neuro stream | neuro metrics | neuro when 'alpha > 0.4' | neuro stim send
+  neuro stop
 """
+_CLOSING = " More: neuro COMMAND --help, neuro man, neuro --version"
 
 
 def load_command(name: str) -> Any:
     module = import_module(f"neurocli.cli.commands.{name}{'_' * iskeyword(name)}")
     command = streamline(typer.main.get_command(module.app))
     command.name = name
+    for each in (command, *getattr(command, "commands", {}).values()):
+        each.format_help = partial(print_help, each)
     return command
 
 
-def _plugin_names() -> list[str]:
+def plugin_names() -> list[str]:
     """Looked for only when no built-in command was asked for, and without running any of them."""
     from neurocli.stages.plugin_search import find_plugins
 
@@ -51,15 +57,15 @@ class Root(TyperGroup):
         )
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        for name in _plugin_names():
+        for name in plugin_names():
             self.commands[name] = TyperCommand(name, help="A stage of your own.", rich_help_panel="Plugins")
-        super().format_help(ctx, formatter)
+        print_help(self, ctx, formatter, _CLOSING)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name = args[0]
         if name in NAMES:
             return name, load_command(name), args[1:]
-        plugins = _plugin_names()
+        plugins = plugin_names()
         if name.replace("_", "-") in plugins:
             from neurocli.cli.plugins import plugin_command
 

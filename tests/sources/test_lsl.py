@@ -83,7 +83,7 @@ def test_numeric_markers_that_come_later_join_a_file_on_its_own_clock(neuro):
 @pytest.mark.parametrize(
     ("failure", "advice", "command"),
     [
-        ("ImportError", "pip install '.[lsl]'", "start sim --markers lsl:x"),
+        ("ImportError", "[lsl]'", "start sim --markers lsl:x"),
         ("RuntimeError", "conda-forge liblsl", "start lsl"),
     ],
 )

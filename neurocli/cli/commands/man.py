@@ -1,0 +1,76 @@
+import os
+import shutil
+import signal
+from typing import Annotated
+
+import typer
+
+from neurocli.api import manual as api
+from neurocli.cli import options as opt
+from neurocli.cli.output import Output
+from neurocli.cli.packaged import print_page, print_path
+from neurocli.records.notices import tell
+from neurocli.records.types import Record
+
+app = opt.new_app()
+_WRITTEN_FROM = {"records": "records.md", "config": "settings.md", "safety": "safety.md"}
+
+
+@app.command()
+def man(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[PAGE]", help="A command; records, config or safety; or a guide, like sleep.md."
+        ),
+    ] = None,
+    list_: Annotated[bool, typer.Option("--list", help="List the pages and guides.")] = False,
+    path: Annotated[
+        bool, typer.Option("--path", help="Print only its file, or the folder for MANPATH.")
+    ] = False,
+    json: opt.Json = False,
+    text: opt.Text = False,
+) -> None:
+    """Read the manual.
+
+    Examples:
+      neuro man
+      neuro man when
+      neuro man docs/stimulation.md
+      neuro man --list
+    """
+    output = Output(json, text)
+    page = api.page(name or "neuro")
+    if list_:
+        output.emit_table(api.list_pages(), _table)
+    elif path:
+        print_path("manual_path", page["path"] if name else str(api.folder()), json)
+    elif json or page["format"] == "markdown":
+        print_page(page, output, json, _guide)
+    elif program := shutil.which("man"):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and man would inherit that
+        os.execv(program, ["man", page["path"]])
+    elif page["name"] in _WRITTEN_FROM:
+        print_page(api.page(_WRITTEN_FROM[page["name"]]), output, json, _guide)
+    else:
+        _help_instead(page["name"])
+
+
+def _help_instead(name: str) -> None:
+    from neurocli.cli.root import Root
+
+    tell("The program man is not installed, so this is the help.")
+    root = Root()
+    root.invoke(root.make_context("neuro", ["--help"] if name == "neuro" else [name, "--help"]))
+
+
+def _table(pages: list[Record]) -> object:
+    from neurocli.views.summaries import column_table
+
+    return column_table(("page", "what it covers"), ((page["name"], page["title"]) for page in pages))
+
+
+def _guide(text: str) -> object:
+    from neurocli.views.markdown import SafeMarkdown
+
+    return SafeMarkdown(text)
