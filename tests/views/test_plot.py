@@ -1,7 +1,10 @@
+import subprocess
 import xml.etree.ElementTree as ET
+from signal import SIGINT
 
 import numpy as np
 import pytest
+from harness import to_jsonl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from signals import RATE, chunks, header, noise
@@ -123,3 +126,13 @@ def test_what_cannot_be_drawn_says_why(tmp_path, kind, source, name, code):
         write_plot(kind, source, tmp_path / name)
     assert caught.value.code == code
     assert not (tmp_path / name).exists()
+
+
+def test_ctrl_c_draws_what_has_come(neuro):
+    running = neuro.spawn("plot", "-o", "p.svg", stdin=subprocess.PIPE)
+    running.process.stdin.write(to_jsonl([header(), *chunks(noise(200))]))  # more than a pipe holds
+    running.process.stdin.flush()
+    running.process.send_signal(SIGINT)
+    assert running.finish().record["kind"] == "traces"
+    assert "O2" in texts(neuro.cwd / "p.svg")
+    running.process.stdin.close()

@@ -71,10 +71,12 @@ def image(chart: Chart, form: str, heading: str, footnote: str) -> bytes:
     height = chart.height + top + bottom
 
     def draw(figure: Figure) -> None:
-        figure.set_layout_engine("constrained", rect=(0.01, bottom / height, 0.98, chart.height / height))
         chart.draw(figure)
+        room = chart.height
         for legend in figure.legends:  # else it ignores the room left for the heading
             legend.set_bbox_to_anchor((0, 0, 0.99, 1 - top / height))
+            room -= legend.get_window_extent().height / figure.dpi + 0.05
+        figure.set_layout_engine("constrained", rect=(0.01, bottom / height, 0.98, room / height))
         figure.text(0.015, 1 - 0.14 / height, as_text(heading, 90), size=12, weight="bold", va="top")
         figure.text(0.015, 0.08 / height, "\n".join(lines), size=7.5, color=MUTED, va="bottom")
 

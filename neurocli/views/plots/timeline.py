@@ -57,8 +57,9 @@ def moment(t: float, step: float = 1.0, is_long: bool = True) -> str:
 def time_axis(axes: Axes, begin: float, end: float, parts: list[tuple[float, str]]) -> None:
     axes.set_xlim(begin, end)
     if parts:
-        ticks = _spaced([(t, as_text(name, 16)) for t, name in parts if begin - 2 <= t < end], end - begin)
-        axes.set_xticks([max(t, begin) for t, _ in ticks], [name for _, name in ticks], ha="left")
+        named = {max(t, begin): as_text(name, 16) for t, name in parts if t < end}
+        ticks = _spaced(list(named.items()), end - begin)
+        axes.set_xticks([t for t, _ in ticks], [name for _, name in ticks], ha="left")
         axes.set_xlabel("sessions, end to end")
         return
     length = end - begin
