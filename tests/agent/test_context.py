@@ -147,6 +147,13 @@ def test_the_signal_is_told_for_what_it_is(status):
     assert "--subject ann" in context_of().notes[0]
 
 
+def test_a_stall_is_told_and_no_old_score_with_it(status):
+    assert "focus 0.31" in context_of().system
+    status["state"] = "stalled"
+    told = context_of().system
+    assert "stalled, no signal" in told and "no usable live signal" in told and "0.31" not in told
+
+
 def test_calibration_is_suggested_once_a_day_until_there_is_a_baseline(status, home):
     assert wording.CALIBRATE in context_of().system
     context = context_of()

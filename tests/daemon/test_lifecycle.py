@@ -125,6 +125,9 @@ def test_other_versions_and_garbage_are_refused_while_the_recording_goes_on(neur
         b'{"type": "eeg"}\n',
         encode({**request, "op": "status", "colour": "red"}),
         encode({**request, "op": "label"}),
+        encode({**request, "op": "status", "session": []}),
+        encode({**request, "op": "stim_send", "attempt": 7}),
+        encode({**request, "op": "stim_send", "attempt": {"trigger": {}}}),
     ):
         with client.connect() as connection, pytest.raises(neurocli.NeuroError) as refusal:
             connection.send(garbage)

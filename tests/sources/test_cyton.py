@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from importlib.metadata import version
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ from signals import joined
 from stim_rig import Rig
 
 import neurocli
+from neurocli.api.doctor import running
 
 
 def status_when(condition, session=None):
@@ -86,16 +87,25 @@ def test_a_silent_board_stalls_disarms_and_comes_back_into_the_same_recording(ne
         board.on = False
         assert status_when(lambda status: status["state"] == "stalled")["metrics"] is None
         rig.is_stopped_by("stalled")
-        status_when(lambda status: status["reconnections"])
+        assert status_when(lambda status: status["reconnections"])["state"] == "connecting"
+        assert [check["result"] for check in running.signal(None)] == ["fail"]
+        joining = neurocli.subscribe()
+        assert [record.get("state") for record in islice(joining, 3)] == [None, "stalled", "connecting"]
+        joining.close()
         board.on = True
         status_when(lambda status: status["state"] == "streaming")
         back = goes_on(0.5)
         assert (back["sid"], back["pid"]) == (first["sid"], first["pid"])
         rig.refuses("not-armed")
+        findings = " ".join(check["detail"] for check in running.signal(None))
+        assert "was away for" in findings and "were lost" not in findings
+        assert back["lost_samples"] == back["outage_samples"] > 0
         neurocli.stop()
     records = list(neurocli.read(neuro.cwd / "night.jsonl"))
     (gap,), eeg = eeg_gaps(records), joined(records)
     assert (gap["reason"], len(of_type(records, "header"))) == ("the device reconnected", 1)
+    states = [record["state"] for record in of_type(records, "state")]
+    assert states[-4:] == ["stalled", "connecting", "streaming", "stopped"]
     assert_exact(eeg)
     assert gap["duration"] == pytest.approx(np.diff(indices(eeg)).max() / 250, abs=0.5)
     assert np.diff(numbers(records)).max() / 250 == pytest.approx(gap["duration"], abs=0.5)

@@ -68,6 +68,11 @@ def test_pacing_is_never_early_and_does_not_drift(clock, speed):
     assert clock.now == pytest.approx(30 / speed, abs=0.02)
 
 
+def test_ten_minutes_of_late_wakings_add_up_to_no_drift(clock):
+    last = of_type(replayed("sim:1x100", 600, speed=1), "eeg")[-1]
+    assert last["rx"] == pytest.approx(600, abs=0.02)
+
+
 def test_saved_metrics_are_paced_too(clock, tmp_path):
     neurocli.write([header(), *({"type": "metrics", "t": t} for t in range(5))], tmp_path / "m.jsonl")
     metrics = of_type(replayed(tmp_path / "m.jsonl", speed=1), "metrics")
