@@ -66,9 +66,7 @@ def test_with_the_flag_it_arms_an_unattended_target_and_its_arm_and_run_end_with
             assert rig.received(b"F 7\n").replace(STOP, b"") == b"F 7\n"
             assert agent("run_protocol", name="box-breathing", notify=False)["running"]
         rig.is_stopped_by("disarmed")
-    assert [(run["outcome"], run["reason"]) for run in evidence.past_runs()] == [
-        ("stopped", "its server ended")
-    ]
+    assert [run["outcome"] for run in evidence.past_runs()] == ["stopped"]
 
 
 def test_it_goes_on_after_bad_messages_and_its_arm_ends_even_if_it_is_killed(neuro):

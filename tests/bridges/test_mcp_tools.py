@@ -98,6 +98,11 @@ def test_a_file_is_played_measured_and_cut_around_its_events(agent):
     assert [one["name"] for one in agent("list_processors")["items"]] == ["standard", "q"]
     assert agent("detach_processor", name="q")["state"] == "detached"
 
+    assert Path(agent("plot_window", seconds=2)["path"]).read_bytes().startswith(b"\x89PNG")
+    monitor = agent("start_monitor", read_only=False)
+    assert monitor["url"] is None and agent("list_monitors")["items"] == [monitor]
+    assert agent("stop_monitor")["total"] == 1
+
     assert agent("control_player", action="pause")["player"]["paused"]
     assert agent("read_window")["seconds"] == 2
     agent("clear_events")
