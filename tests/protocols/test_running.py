@@ -11,7 +11,6 @@ from terminals import on_terminal
 
 import neurocli
 from neurocli.api import evidence, protocols, sessions, streams
-from neurocli.api.evidence import evidence
 from neurocli.api.protocol_sounds import PITCHES, beep
 from neurocli.errors import RefusedError
 from neurocli.protocols import resonance
@@ -68,7 +67,9 @@ def test_evidence_finds_eyes_that_closed_in_each_run_and_nothing_in_plain_rest(n
             if name == "planted":
                 next(label for label in streams.subscribe("label") if label.get("text") == "eyes closed")
             list(neurocli.run_protocol({**brief(8), "name": name}))
-            if count >= 5 and (name == "plain" or evidence(name)[0]["during"]["verdict"] == "higher"):
+            if count >= 5 and (
+                name == "plain" or evidence.evidence(name)[0]["during"]["verdict"] == "higher"
+            ):
                 break
         sessions.stop()
     found = {record["name"]: record["during"] for record in neuro("protocol", "evidence").records}
