@@ -14,6 +14,13 @@ _LEAST_SECONDS, _LEAST_FAST_SECONDS = 300, 3600
 _EVENT_OVERHEAD = 3  # the daemon keeps its last 50,000 events, each at up to this many times its size on disk
 
 
+def _usage(process, with_children):
+    """Private megabytes and open files. An attached pipeline's own process is only its shell."""
+    family = [process, *(process.children(recursive=True) if with_children else ())]
+    memory = [member.memory_info() for member in family]
+    return sum(each.rss - each.shared for each in memory) / 1e6, sum(member.num_fds() for member in family)
+
+
 class Calm:
     def __init__(self):
         self.seconds = 0.0
@@ -33,8 +40,7 @@ class Calm:
                 raise StuckError(f"with no fault, the {ended[0]} ended")
             self.seconds = world.data_seconds - began
             for name, process in processes.items():
-                memory = process.memory_info()
-                self._samples[name].append(((memory.rss - memory.shared) / 1e6, process.num_fds()))
+                self._samples[name].append(_usage(process, with_children=name == "attached pipeline"))
             self._event_log.append((events.stat().st_size / 1e6, 0))
             tell()
         self._is_long = seconds >= (_LEAST_SECONDS if world.headset else _LEAST_FAST_SECONDS)
