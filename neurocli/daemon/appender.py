@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import logging
 import os
 import time
 from collections.abc import Callable
@@ -97,20 +98,21 @@ class PatientAppender(Appender):
     """For a small file that outlasts a full disk: it holds what it cannot write, and keeps trying."""
 
     def __init__(self, fd: int) -> None:
-        super().__init__(fd, lambda _: None)
+        super().__init__(fd, lambda error: logging.error("a log may not be on the disk: %s", error))
         self.trouble: OSError | None = None
         """Why it is holding something back just now."""
         self._held = bytearray()
 
     def _write(self, block: bytes) -> None:
-        if len(self._held) < _HELD_BYTES:
-            self._held += block
+        self._held += block
         try:
             while self._held:
                 del self._held[: os.write(self._fd, self._held)]
             self.trouble = None
         except OSError as error:
             self.trouble = error
+            if (earlier := len(self._held) - len(block)) > _HELD_BYTES:
+                del self._held[earlier:]
 
     def _after_write(self, size: int) -> None:
         super()._after_write(size)
