@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from contract import Contract
 
 BIN = Path(sys.executable).parent
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -70,8 +71,9 @@ class Result:
 class Running:
     """A command in the background, whose records can be waited for."""
 
-    def __init__(self, process):
+    def __init__(self, process, contract=None):
         self.process = process
+        self._contract = contract
         self.records = []
         self._lines = queue.Queue()
         self._stderr = []
@@ -97,6 +99,8 @@ class Running:
         deadline = time.monotonic() + PATIENCE
         while line := self._lines.get(timeout=max(0, deadline - time.monotonic())):
             self.records.append(record := strict_json(line))
+            if self._contract and kind == record["type"] and len(self.records) < 100:
+                self._contract.check(line)
             if kind in (None, record["type"]) and where(record):
                 return record
         self._lines.put("")
@@ -107,6 +111,8 @@ class Running:
         self.process.wait(PATIENCE)
         for pump in self._pumps:
             pump.join(PATIENCE)
+        if self._contract:
+            self._contract.check("".join(self._lines.queue))
         return Result(
             self.process.returncode, to_jsonl(self.records) + "".join(self._lines.queue), self.stderr
         )
@@ -118,6 +124,7 @@ class Neuro:
         self.env = {key: value for key, value in os.environ.items() if not key.startswith("NEURO_")}
         self.env |= {"NEURO_HOME": str(home), "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
         self._started = []
+        self._contract = Contract(cwd)
 
     def __call__(self, *arguments, status=0, input=None, env=None):
         """Runs `neuro ARGUMENTS` and checks its exit status, unless that is None."""
@@ -144,6 +151,8 @@ class Neuro:
         assert "Traceback" not in result.stderr or "NEURO_DEBUG" in (env or {}), result.stderr
         assert "neuro: unexpected" not in result.stderr, result.stderr
         assert status in (None, result.status), f"exit status {result.status}: {result.stderr}"
+        self._contract.ran(command, input)
+        self._contract.check(result.stdout)
         return result
 
     def spawn(self, *arguments, env=None, **options):
@@ -162,7 +171,10 @@ class Neuro:
             command, cwd=self.cwd, env=self.env | (env or {}), text=True, start_new_session=True, **options
         )
         self._started.append(process)
-        return Running(process)
+        self._contract.ran(command)
+        if options["stdin"] != subprocess.DEVNULL:
+            self._contract.excuse_all()
+        return Running(process, self._contract)
 
     def processes(self):
         """Every process that belongs to this home."""

@@ -100,7 +100,7 @@ def test_the_settings_page_has_every_variable():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text_of(page)):
+    for target in re.findall(r"\]\((?!https?:|#)([^)# ]+)", text_of(page)):
         assert (page.parent / target).exists(), target
     assert page == PAGES[0] or f"(docs/{page.name})" in text_of(PAGES[0])
 

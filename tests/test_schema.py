@@ -56,8 +56,8 @@ def test_what_is_valid(record, is_valid):
 
 
 def test_the_harness_catches_a_broken_record_unless_the_test_fed_it(tmp_path):
-    contract, line = Contract(tmp_path), '{"type":"trigger","t":1}\n'
-    with pytest.raises(AssertionError, match="'why' is a required property"):
+    contract, line = Contract(tmp_path), '{"type":"gap","t":1}\n'
+    with pytest.raises(AssertionError, match="'stream' is a required property"):
         contract.check(line)
     contract.fed(line)
     contract.check(line)
