@@ -81,8 +81,10 @@ def main():
     options, is_private = _options(), machine.can_mount()
     console, messages = Console(highlight=False), Console(stderr=True, highlight=False)
     if not is_private:
-        messages.print("No mount namespace here: the full disk is a file-size limit on the daemon.")
-    if options.minutes > 0 and not machine.find_libfaketime():
+        messages.print(
+            "No mount namespace here: a file-size limit stands for the full disk, and no clock jumps."
+        )
+    elif options.minutes > 0 and not machine.find_libfaketime():
         messages.print("The clock will not jump. For that, run: apt-get install faketime")
     lengths = {"night": options.hours * 3600, "live": options.minutes * 60}
     columns = (

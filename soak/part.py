@@ -91,7 +91,7 @@ def main(folder, is_live, seconds, kinds, seed, is_private):
         disk = Disk(Path(folder), is_private)
         headset = stack.enter_context(Headset(seed)) if is_live else None
         elsewhere = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        clock = WallClock(elsewhere / "clock") if is_live else None
+        clock = WallClock(elsewhere / "clock") if is_live and is_private else None
         world = World(Path(folder), random.Random(seed), disk, clock, headset)
         try:
             _soak(world, seconds, kinds, seed)
