@@ -16,6 +16,17 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PYTHON = os.environ.get("INSTALL_PYTHON", sys.executable)
+NEEDING = {
+    "package": "command",
+    "mne-bids": "export a.jsonl study --format bids --subject a",
+    "dask[distributed]": "batch metrics a.jsonl --scheduler tcp://127.0.0.1:$CLOSED",
+    "pylsl": "bridge lsl < a.jsonl",
+    "mcp": "mcp",
+    "pyarrow": "export a.jsonl a.parquet",
+    "onnxruntime": "search calm --mode meaning",
+    "yasa": "sleep a.jsonl",
+    "umap-learn": "umap a.jsonl a.jsonl",
+}
 pytestmark = pytest.mark.timeout(900)
 
 
@@ -67,7 +78,7 @@ def test_the_loop_a_report_and_the_monitor(sh, neuro):
         for name in linked:
             assert browser.get(page.url.join(name)).raise_for_status().content
     sh("neuro monitor stop && neuro stop && neuro report last -o report.html")
-    assert "not diagnosis" in (neuro.cwd / "report.html").read_text(encoding="utf-8")
+    assert "not for diagnosis" in (neuro.cwd / "report.html").read_text(encoding="utf-8")
 
 
 def test_protocols_skills_and_recipes(sh, environment):
@@ -91,25 +102,11 @@ def test_the_manual_and_the_schema(sh):
     assert "trigger" in json.loads(sh("neuro schema").stdout)["$defs"]
 
 
-@pytest.mark.parametrize(
-    ("command", "package"),
-    [
-        ("export a.jsonl study --format bids --subject a", "mne-bids"),
-        ("batch metrics a.jsonl --scheduler tcp://127.0.0.1:$CLOSED", "dask[distributed]"),
-        ("bridge lsl --source sim", "pylsl"),
-        ("mcp", "mcp"),
-        ("export a.jsonl a.parquet", "pyarrow"),
-        ("search calm --mode meaning", "onnxruntime"),
-        ("sleep a.jsonl", "yasa"),
-        ("umap a.jsonl a.jsonl", "umap-learn"),
-    ],
-)
-def test_a_missing_extra_names_its_packages(sh, environment, closed_port, command, package):
+def test_each_missing_extra_names_its_packages(sh, environment, closed_port):
     sh("neuro replay sim --speed max --for 6m --packed > a.jsonl")
-    (error,) = sh(
-        f"neuro {command} 2>&1 > /dev/null | grep Run:", env={"CLOSED": str(closed_port)}
-    ).stdout.splitlines()
-    assert str(environment) in error and f"'{package}" in error
+    for package, command in NEEDING.items():
+        told = sh(f"neuro {command}", status=1, env={"CLOSED": str(closed_port)}).stderr
+        assert re.search(f"Run: .*{re.escape(str(environment))}.* '{re.escape(package)}", told), told
 
 
 def test_the_install_command_works_as_given(sh):
