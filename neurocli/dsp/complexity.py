@@ -19,6 +19,7 @@ HIGUCHI_MAX_STEP = 10
 DFA_SMALLEST_BOX, DFA_GROWTH = 4, 1.2
 SAMPLE_TOLERANCE = 0.2
 _BATCH_SAMPLES = 1 << 15
+_LEAST_REMAINDER = 1e-6  # of a sum of squares, so that ten digits of it are sound
 
 
 def _measure(fewest_samples: int) -> Callable[[Measure], Measure]:
@@ -47,7 +48,7 @@ def _centred(x: Array) -> Array:
 
 def _variance(x: Array) -> Array:
     centred = _centred(x)
-    variance: Array = np.einsum("ij,ij->i", centred, centred) / x.shape[1]
+    variance: Array = np.vecdot(centred, centred) / x.shape[1]
     return variance
 
 
@@ -117,20 +118,30 @@ def _box_trends(length: int) -> dict[int, Array]:
     return trends
 
 
+def _detrended_squares(walk: Array, trend: Array) -> Array:
+    """For each row, the sum of squares that is left once each box has lost its trend."""
+    boxes = walk.reshape(len(walk), -1, trend.shape[1])
+    residual = (boxes @ trend.T @ trend - boxes).reshape(walk.shape)
+    squares: Array = np.vecdot(residual, residual)
+    return squares
+
+
 @_measure(58)  # the first length that has two box sizes
 def dfa_exponent(x: Array) -> Array:
     """Detrended fluctuation analysis (Peng et al. 1995)."""
     walk, trends = _centred(x).cumsum(1), _box_trends(x.shape[1])
-    mean_squares = []
-    for size, trend in trends.items():
-        used = x.shape[1] // size * size
-        boxes = walk[:, :used].reshape(-1, size)
-        # The residual itself is squared: a difference of sums of squares would drown in a drifting signal.
-        residual = boxes @ trend.T @ trend
-        residual -= boxes
-        residual = residual.reshape(len(x), used)
-        mean_squares.append(np.einsum("ij,ij->i", residual, residual) / used)
-    return _log_log_slope(np.array(list(trends)), np.array(mean_squares)) / 2
+    sizes = np.array(list(trends))
+    used = x.shape[1] // sizes * sizes
+    whole, fitted = np.empty((2, len(sizes), len(x)))
+    for index, (size, trend) in enumerate(trends.items()):
+        part = walk[:, : used[index]]
+        fits = (part.reshape(len(x), -1, size) @ trend.T).reshape(len(x), -1)
+        whole[index], fitted[index] = np.vecdot(part, part), np.vecdot(fits, fits)
+    left = whole - fitted
+    # In a drifting signal that difference drowns in rounding, and the residual itself is squared.
+    for index in np.flatnonzero((left < _LEAST_REMAINDER * whole).any(1)):
+        left[index] = _detrended_squares(walk[:, : used[index]], trends[sizes[index]])
+    return _log_log_slope(sizes, left / used[:, None]) / 2
 
 
 @_measure(4)

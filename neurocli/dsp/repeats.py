@@ -33,16 +33,19 @@ def _singletons(templates: int) -> tuple[Words, Words]:
 
 
 def _ones(words: Words) -> int:
-    return int(np.bitwise_count(words).sum(dtype=np.uint32))
+    return int(np.add.reduce(np.bitwise_count(words), dtype=np.uint32))
 
 
 def _neighbour_ranks(x: Array, radius: float) -> tuple[Indices, Indices, Indices]:
     """The order of the samples, and the run of it, from `low` up to `high`, that is near each sample."""
     order = x.argsort()
     ranked = x[order]
-    low, high = np.empty((2, len(x)), np.intp)
-    high[order] = ends = ranked.searchsorted(ranked + radius)
-    low[order] = np.bincount(ends, minlength=len(x)).cumsum()[: len(x)]
+    # Merging two sorted runs, which a stable sort does, is quicker than a search for each sample.
+    is_reach = np.concatenate([ranked + radius, ranked]).argsort(kind="stable") < len(x)
+    ranks = np.arange(len(x))
+    low, high = np.empty_like(order), np.empty_like(order)
+    high[order] = is_reach.nonzero()[0] - ranks
+    low[order] = (~is_reach).nonzero()[0] - ranks
     return order, low, high
 
 
@@ -86,16 +89,34 @@ def _block_matches(members: Indices, low: Indices, high: Indices) -> tuple[int, 
     return twos, _ones(alike)
 
 
+def _places(bits: NDArray[np.bool_]) -> list[list[int]]:
+    """For patterns of 1, 2 and 4 bits, the set of places at which each begins. The first bit is the lowest."""
+    ones = int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
+    places = [[ones ^ ((1 << len(bits)) - 1), ones]]
+    for half in (1, 2):
+        places.append([first & (second >> half) for second in places[-1] for first in places[-1]])
+    return places
+
+
+def _four_ahead(bits: NDArray[np.bool_]) -> bytes:
+    """The pattern of 4 bits at each place, and zeros for as far as the last copy may run past the end."""
+    ahead = int.from_bytes(bits.tobytes(), "little")
+    ahead |= ahead >> 7
+    ahead |= ahead >> 14
+    return ahead.to_bytes(len(bits), "little") + bytes(len(bits) + 1)
+
+
 def phrase_count(bits: NDArray[np.bool_]) -> int:
     """The number of phrases (Lempel and Ziv 1976). A phrase is a copy of earlier bits and one new bit."""
-    ones = int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
-    zeros = ones ^ ((1 << len(bits)) - 1)
-    count = 0
-    sources = 0  # a bit for each place from which the copy could go on
-    for place, bit in enumerate(bits.tobytes()):
-        if sources := sources & (ones if bit else zeros):
-            sources += sources
-        else:
-            count += 1
-            sources = (2 << place) - 1
-    return count + (sources & 1 == 0)  # an unfinished phrase counts too
+    singles, pairs, fours = _places(bits)
+    ahead, length = _four_ahead(bits), len(bits)
+    count = place = 0
+    while place < length:
+        sources = (1 << place) - 1  # a bit for each place from which the copy could go on
+        while longer := sources & fours[ahead[place]]:
+            sources, place = longer << 4, place + 4
+        if longer := sources & pairs[ahead[place] & 3]:
+            sources, place = longer << 2, place + 2
+        place += 2 if sources & singles[ahead[place] & 1] else 1
+        count += 1
+    return count

@@ -44,6 +44,17 @@ def test_values_known_from_theory(measure, signal, expected, tolerance):
     assert measure(signal).mean() == pytest.approx(expected, abs=tolerance)
 
 
+@pytest.mark.parametrize("drift", [0, 1e6])
+def test_dfa_follows_the_definition_however_far_the_signal_drifts(drift):
+    x = WHITE[0, :300] + drift * np.sign(np.arange(300) - 119.5)
+    walk, sizes, spreads = np.cumsum(x - x.mean()), [4, 5, 6, 8, 9, 11, 14, 17, 20, 24, 29], []
+    for size in sizes:
+        boxes, t = walk[: 300 // size * size].reshape(-1, size), np.arange(size)
+        spreads.append(np.std([box - np.polyval(np.polyfit(t, box, 1), t) for box in boxes]))
+    expected = np.polyfit(np.log(sizes), np.log(spreads), 1)[0]
+    assert complexity.dfa_exponent(x[None])[0] == pytest.approx(expected, rel=1e-6)
+
+
 def test_the_example_of_lempel_and_ziv_has_six_phrases():
     assert repeats.phrase_count(np.array([bit == "1" for bit in "0001101001000101"])) == 6
 
