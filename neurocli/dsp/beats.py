@@ -1,7 +1,7 @@
 """Finds heartbeats in a stretch of PPG or ECG, and says which of the intervals to trust."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -27,17 +27,17 @@ class Beats:
     """The median correlation of a beat with the typical one."""
     duration: float
 
-    @property
+    @cached_property
     def intervals(self) -> Array:
         return np.diff(self.times)
 
-    @property
+    @cached_property
     def coverage(self) -> float:
         """The share of the stretch in normal intervals. Its two ends can hold none, so they do not count."""
         normal = self.intervals[self.normal]
         return min(1.0, float(normal.sum() / (self.duration - 2 * normal.mean()))) if normal.size else 0.0
 
-    @property
+    @cached_property
     def since_normal(self) -> float:
         return float(self.duration - self.times[1:][self.normal].max(initial=0.0))
 

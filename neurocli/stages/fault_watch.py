@@ -19,6 +19,7 @@ class FaultWatch:
         self.reasons = [""]
         self._rows = {name: row for row, name in enumerate(info["channels"])}
         self._count, self._limits, self._hold = len(info["channels"]), info.get("range"), hold
+        self._bottom, self._top = faults.rails(self._limits)
         self._step = max(_MIN_STEP, round(_STEP_SECONDS * info["rate"]))
         self.reset()
 
@@ -28,6 +29,7 @@ class FaultWatch:
         self._verdict = np.zeros((self._count, 1), int)
         self._last_code = np.zeros((self._count, 1), int)
         self._last_fault = np.full((self._count, 1), -self._hold - 2)
+        self._calm_from = 1  # the first sample that no earlier fault, nor the start, bears on
 
     def code(self, reason: str) -> int:
         if reason not in self.reasons[1:]:
@@ -35,29 +37,32 @@ class FaultWatch:
         return self.reasons.index(reason, 1)
 
     def at_rail(self, x: Array) -> Array:
-        bottom, top = faults.rails(self._limits)
-        return (x <= bottom) | (x >= top)
+        return (x <= self._bottom) | (x >= self._top)
 
     def feed(self, x: Array, incoming: Record) -> tuple[Array, Array]:
         """The code of each sample, and where a channel begins: at the start, or just after a fault."""
         codes = self._faults(x)
         for name in incoming.keys() & self._rows.keys():
             codes[self._rows[name]] = self.code(str(incoming[name]))
+        if self._seen >= self._calm_from and not np.count_nonzero(codes):
+            self._seen += x.shape[1]
+            return codes, np.zeros(x.shape, bool)
         index = self._seen + np.arange(x.shape[1])
         last_fault = np.maximum.accumulate(np.where(codes > 0, index, self._last_fault), axis=1)
         last_code = np.take_along_axis(
             np.hstack([self._last_code, codes]), np.maximum(last_fault - self._seen + 1, 0), axis=1
         )
         self._last_fault, self._last_code = last_fault[:, -1:], last_code[:, -1:]
+        self._calm_from = int(last_fault.max(initial=-self._hold - 1)) + self._hold + 2
         self._seen += x.shape[1]
         age = index - last_fault
         return np.where(age <= self._hold, last_code, 0), (age == 1) | (index == 0)
 
     def _faults(self, x: Array) -> Array:
-        held = np.hstack([self._recent, x])
+        held = np.concatenate([self._recent, x], axis=1)
         before, span = self._recent.shape[1], _STEPS_JUDGED * self._step
         self._recent = held[:, -span:]
-        codes = np.repeat(self._verdict, x.shape[1], axis=1)
+        codes = self._verdict.repeat(x.shape[1], axis=1)
         # Judging at fixed sample counts is what makes the marks independent of the chunks.
         first_judged = max(-(self._seen + 1) % self._step, 2 * self._step - 1 - self._seen)
         for column in range(first_judged, x.shape[1], self._step):
@@ -66,9 +71,8 @@ class FaultWatch:
             for row, why in faults.channel_faults(held[:, max(0, stop - span) : stop], self._limits).items():
                 self._verdict[row] = 0 if why == faults.MISSING else self.code(why)
             codes[:, column : column + self._step] = self._verdict
-        railed = self.at_rail(held)
-        if railed.any():  # three in a row need not wait for the next judgement
-            railed = np.pad(railed, ((0, 0), (2, 0)))
+        if np.count_nonzero(self.at_rail(x)):  # three in a row need not wait for the next judgement
+            railed = np.pad(self.at_rail(held), ((0, 0), (2, 0)))
             codes[(railed[:, 2:] & railed[:, 1:-1] & railed[:, :-2])[:, before:]] = self.code(faults.RAILED)
         codes[np.isnan(x)] = self.code(faults.MISSING)
         return codes

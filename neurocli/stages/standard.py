@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from neurocli.errors import NeuroError
 from neurocli.records.notices import warn
+from neurocli.records.samples import as_array
 from neurocli.records.types import MIN_EEG_RATE, Record
 from neurocli.stages.base import Stage
 from neurocli.stages.baseline import load_baseline
@@ -52,16 +53,19 @@ def _baseline_loads(header: Record) -> bool:
 
 def derive(records: Iterable[Record], hop: float = HOP_SECONDS) -> Iterator[Record]:
     stages: list[Stage] = []
+    header: Record = {"streams": {}}
     for record in records:
         if record["type"] == "error":
             raise NeuroError.from_record(record)
+        if record["type"] == "eeg" and "eeg" in header["streams"]:  # once, and not in each stage
+            record = {**record, "data": as_array(record, header)}
         if record["type"] != "header":
             for stage in stages:
                 yield from stage.feed(record)
             continue
         for stage in stages:
             yield from stage.flush()
-        stages = stages_for(record, hop)
+        header, stages = record, stages_for(record, hop)
         for stage in stages:
             record = stage.start(record)
         yield record

@@ -33,7 +33,7 @@ class Stepper:
         self._rate = rate = eeg["rate"]
         self.hop = max(1, round(STEP_SECONDS * rate))
         self.blanker = Blanker(eeg)
-        self._rows = [eeg["channels"].index(name) for name in names]
+        self._rows = np.array([eeg["channels"].index(name) for name in names])
         self._scale = microvolts_per_unit(eeg)
         info = {"rate": rate, "channels": names, "range": eeg.get("range") if self._scale == 1 else None}
         self._watch = FaultWatch(info, round(_SETTLE_SECONDS * rate))
@@ -48,7 +48,7 @@ class Stepper:
         self._until_next = self._size
 
     def feed(self, samples: Array, bad: Record, last_n: int, last_t: float) -> Steps | None:
-        x = samples[self._rows] * self._scale
+        x = samples.take(self._rows, axis=0) * self._scale
         x[self._watch.feed(x, bad)[0] > 0] = np.nan
         held = np.concatenate([self._held, x], axis=1)
         self._held, length = held[:, -self._context :], held.shape[1]
@@ -57,7 +57,7 @@ class Stepper:
             return None
         stops = np.arange(length + self._until_next, length + 1, self.hop)
         self._until_next += len(stops) * self.hop
-        windows = held[:, stops[:, None] + self._offsets].swapaxes(0, 1)
+        windows = held.take(stops[:, None] + self._offsets, axis=1).swapaxes(0, 1)
         if self.blanker.has_pulses:
             self._blank(windows, held, stops, last_t)
         level, muscle = slow_and_fast(windows, self._rate)

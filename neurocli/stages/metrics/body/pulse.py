@@ -49,6 +49,7 @@ class Pulse:
         self._second = second
         self._samples: dict[float, Array] = {}
         self._beats: dict[tuple[int, int], Beats] = {}
+        self._shapes: dict[int, Array] = {}
 
     def beats(self, t: float, demand: Demand) -> Beats:
         row = self._best(t, self._rows, demand)
@@ -70,8 +71,10 @@ class Pulse:
 
     def _shape(self, t: float, rows: list[int]) -> Array:
         row = self._best(t, rows, RATE)
-        shape = heart.pulse_shape(self._recent(RATE)[row], self._track.rate, self._beats_of(row, RATE))
-        if np.isnan(shape).any():
+        if row not in self._shapes:
+            beats = self._beats_of(row, RATE)
+            self._shapes[row] = heart.pulse_shape(self._recent(RATE)[row], self._track.rate, beats)
+        if np.isnan(shape := self._shapes[row]).any():
             raise MissingError("it needs raw PPG, with its steady level")
         return shape
 
