@@ -1,4 +1,4 @@
-"""CPU time of the metrics: offline beside a SciPy and AntroPy script, and live with all of them."""
+"""CPU time of the metrics: offline beside a SciPy and AntroPy script and against length, and live."""
 
 import os
 import runpy
@@ -6,19 +6,27 @@ import sys
 import time
 from contextlib import redirect_stdout
 from io import StringIO
-from statistics import median
 from subprocess import PIPE, Popen
 from unittest.mock import patch
 
 import psutil
 
+from benchmarks.long_files import ratio
 from benchmarks.support import SHARED_DATA, Figure, shell
 
 PEER = SHARED_DATA.parent / "peers" / "metrics_peer.py"
 PEER_METRICS = "delta_abs,theta_abs,alpha_abs,beta_abs,gamma_abs,complexity"
-OFFLINE_SECONDS, ROUNDS = 60, 5
+OFFLINE_SECONDS, ROUNDS = 60, 9
 LIVE_SECONDS, WARM_UP_RECORDS = 30, 3
-OFFLINE = "metrics / SciPy and AntroPy, CPU time for 14 channels"
+OFFLINE = "SciPy and AntroPy / metrics, CPU time for 14 channels"
+LENGTHS = (10, 5 * 60, 50 * 60)  # the first shows what starting costs
+# A child's peak memory starts at its parent's, so a small process stands between this one and neuro.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+"""
 
 
 def _our_seconds(records):
@@ -66,9 +74,28 @@ def _offline():
         sh.env |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
         lines = sh.run([sys.executable, "-m", "benchmarks.metrics"]).splitlines()
     rounds = [[float(word) for word in line.split()] for line in lines]
-    ours, theirs = map(median, zip(*rounds, strict=True))
-    measured = f"{ours:.1f} / {theirs:.1f} ms a window = {ours / theirs:.2f}"
-    return Figure(OFFLINE, measured, "0.33", ours <= theirs / 3)
+    ours, theirs = sorted(rounds, key=lambda pair: pair[1] / pair[0])[ROUNDS // 2]  # the median ratio
+    measured = f"{theirs:.1f} / {ours:.1f} ms a window = {theirs / ours:.1f} ×"
+    return Figure(OFFLINE, measured, "5 ×", theirs >= 5 * ours)
+
+
+def _cost_of_command(sh, seconds):
+    """CPU seconds, and peak MB."""
+    sh.run(f"neuro replay sim:epoc --for {seconds} --speed max --packed > eeg.jsonl")
+    command = f"neuro metrics --window 4 --hop 1 --only {PEER_METRICS} < eeg.jsonl"
+    return map(float, sh.run([sys.executable, "-c", METER, "sh", "-c", command]).split())
+
+
+def _against_length():
+    with shell() as sh:
+        (start, _), (short, short_peak), (long, long_peak) = (_cost_of_command(sh, s) for s in LENGTHS)
+    short, long = (
+        1e3 * (short - start) / (LENGTHS[1] - LENGTHS[0]),
+        1e3 * (long - start) / (LENGTHS[2] - LENGTHS[0]),
+    )
+    what = f"neuro metrics on {LENGTHS[2] // 60} / {LENGTHS[1] // 60} min"
+    yield ratio(f"{what}, CPU time a window", long, short, "ms", 1.2)
+    yield ratio(f"{what}, peak memory", long_peak, short_peak, "MB", 1.1)
 
 
 def _live():
@@ -96,6 +123,7 @@ def _live():
 
 def measure():
     yield _offline()
+    yield from _against_length()
     yield _live()
 
 

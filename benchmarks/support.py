@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -50,6 +52,12 @@ def shell():
             yield sh
         finally:
             sh.run("neuro daemon stop")
+
+
+def daemon_processes(sh):
+    """The daemon and its children, by the last part of their modules' names."""
+    daemon = psutil.Process(int((Path(sh.env["NEURO_HOME"]) / "run" / "daemon.lock").read_text()))
+    return {p.cmdline()[-1].rpartition(".")[2]: p for p in (daemon, *daemon.children())}
 
 
 def percentile(values, share):
