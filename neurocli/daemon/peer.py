@@ -95,10 +95,12 @@ class Peer(asyncio.Protocol):
             except Exception as error:
                 self._refuse(error)
                 continue
+            if reply is None:
+                continue
             if isinstance(reply, Awaitable):
                 self._pending = asyncio.ensure_future(reply)
                 self._pending.add_done_callback(self._answered)
-            elif reply is not None:
+            else:
                 self.send(reply)
         if len(self._lines) > _BACKLOG_LINES:
             self.transport.pause_reading()

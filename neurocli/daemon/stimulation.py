@@ -120,7 +120,8 @@ class Stimulation:
                 "t": t,
                 "n": own.timing.index_at(t),
             }
-        record = self.gate.fire(attempt, signal_of(own), due)
+        is_hardware = attempt.pulse is not None and attempt.pulse.target.is_hardware
+        record = self.gate.fire(attempt, signal_of(own) if is_hardware else None, due)
         marked = own or (
             board if attempt.pulse and attempt.pulse.target.backend == "brainflow_marker" else None
         )

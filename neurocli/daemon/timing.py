@@ -1,8 +1,10 @@
 """Where a session is on its data clock, and whether samples are arriving as they should."""
 
 import time
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from neurocli.daemon.backlog import Backlog
@@ -136,6 +138,8 @@ class Timing:
         t, newest = self._newest
         if self._arrivals and newest - count >= self._arrivals[-1][1] + 1:  # after a gap, pacing begins anew
             self._lag = None
+        while self._arrivals and self._arrivals[-1][0] > newest - count:  # the index went back; keep order
+            self._arrivals.pop()
         self._arrivals.append((newest - count + 1, newest, arrived))
         while arrived - self._arrivals[0][2] > _ARRIVALS_SECONDS:
             self._arrivals.popleft()
@@ -150,9 +154,8 @@ class Timing:
         # An event that happens now lies a little past the newest sample.
         if n > self._arrivals[-1][1] + _EVENT_LEAD_SECONDS * self.rate:
             return None
-        return next(
-            (steady() - arrived for first, _, arrived in reversed(self._arrivals) if first <= n), None
-        )
+        after = bisect_right(self._arrivals, n, key=itemgetter(0))
+        return steady() - self._arrivals[after - 1][2] if after else None
 
     def steady_time(self, t: float) -> float | None:
         """When the data clock will read `t`; None if it runs at no steady pace."""
