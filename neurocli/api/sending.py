@@ -1,10 +1,11 @@
 """The `stim send` stage: hands each trigger to the daemon's gate, or to one of its own for the log."""
 
 import contextlib
+import select
 import socket
 import threading
 import time
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -20,6 +21,8 @@ from neurocli.stim.gate import Attempt, Gate
 from neurocli.stim.refusal import Refusal
 from neurocli.stim.targets import load_target
 from neurocli.stim.trains import is_sham
+
+_IDS_KEPT = 4096
 
 
 class Sender(Stage):
@@ -41,12 +44,13 @@ class Sender(Stage):
         self._session = config.session_name(session)
         self._dry_run, self._sham, self._seed = dry_run, sham, seed
         self._connection: client.Connection | None = None
+        self._listened_to: client.Connection | None = None
         self._local_gate = Gate(steady, lambda _: Backend())  # it has no arms, so it refuses all hardware
         self._count = self._refused = 0
         self._last_refusal: Record = {}
         self._should_warn = True
         self._decimation = 1
-        self._own_ids: deque[str] = deque(maxlen=4096)
+        self._own_ids: OrderedDict[str, None] = OrderedDict()
         self._unsettled: dict[str, Attempt] = {}
         self._settled = threading.Condition()
         self._emit_failure: BaseException | None = None
@@ -67,7 +71,7 @@ class Sender(Stage):
 
     def consumes(self, record: Record) -> bool:
         if record["type"] == "stim":  # its own pulses come round again through `neuro stream`
-            return record.get("id") in self._own_ids
+            return isinstance(pulse_id := record.get("id"), str) and pulse_id in self._own_ids
         return record["type"] in ("trigger", "metrics", *SAMPLE_TYPES)
 
     def feed(self, record: Record) -> Iterable[Record]:
@@ -105,26 +109,36 @@ class Sender(Stage):
         if connection := self._connection:
             with contextlib.suppress(OSError):
                 connection.socket.shutdown(socket.SHUT_RDWR)
+            if connection is not self._listened_to:
+                self._forget(connection)
 
     def _connect(self) -> client.Connection | None:
+        if (old := self._connection) and old is not self._listened_to and _has_hung_up(old):
+            self._forget(old)
         if self._connection is None:
             connection = client.connect_or_spawn() if self._is_driven else client.connect()
             if connection:
                 connection.request("stim_open", target=self._target.name)
                 self._connection = connection
-                threading.Thread(target=self._listen, args=[connection], daemon=True).start()
         return self._connection
+
+    def _forget(self, connection: client.Connection) -> None:
+        self._connection = None
+        connection.socket.close()
 
     def _send(self, trigger: Record, direct: bool) -> None:
         sham = is_sham(self._sham, self._seed, self._count)
         attempt = Attempt(self._target.name, self._params, trigger, direct, self._dry_run, sham)
         self._count += 1
-        self._own_ids.append(attempt.id)
+        self._own_ids[attempt.id] = None
+        if len(self._own_ids) > _IDS_KEPT:
+            self._own_ids.popitem(last=False)
         is_offline = self._target.backend == "log" and "sid" not in trigger and not direct
         connection = None if is_offline else self._connect()
         if connection is None:
             self._report(self._send_locally(attempt))
             return
+        is_for_now = trigger.get("at") is None
         with self._settled:
             self._unsettled[attempt.id] = attempt
         try:
@@ -133,8 +147,26 @@ class Sender(Stage):
             )
         except OSError:
             self._give_up(client.DaemonGoneError())
-        if trigger.get("at") is None:  # so that the output keeps the order of the input
+        else:
+            self._hear_reply(connection, is_for_now)
+        if is_for_now:  # so that the output keeps the order of the input
             self._wait_until(lambda: attempt.id not in self._unsettled)
+
+    def _hear_reply(self, connection: client.Connection, is_for_now: bool) -> None:
+        """Until a pulse is for later there is no listening thread, as handing over to one is slow."""
+        if connection is self._listened_to:
+            return
+        if not is_for_now:
+            self._listened_to = connection
+            threading.Thread(target=self._listen, args=[connection], daemon=True).start()
+            return
+        try:
+            self._settle(connection.receive(client.REPLY_SECONDS))
+        except NeuroError as error:
+            self._forget(connection)
+            self._give_up(error)
+            if error.code == "daemon-silent":
+                raise
 
     def _send_locally(self, attempt: Attempt) -> Record:
         if is_number(at := attempt.trigger.get("at")):
@@ -160,8 +192,7 @@ class Sender(Stage):
             while True:
                 self._settle(connection.receive())
         except NeuroError as error:
-            self._connection = None
-            connection.socket.close()
+            self._forget(connection)
             self._give_up(error)
 
     def _give_up(self, error: NeuroError) -> None:
@@ -185,3 +216,10 @@ class Sender(Stage):
             if record.get("why") != "now":
                 warn(f"a pulse was refused: {record['reason']}")
         self._emit(record)
+
+
+def _has_hung_up(connection: client.Connection) -> bool:
+    """With no reply due, only the end of the connection can be waiting to be read."""
+    waiting = select.poll()
+    waiting.register(connection.socket, select.POLLIN)
+    return bool(waiting.poll(0))

@@ -7,14 +7,16 @@ whose types begin with an underscore.
 import contextlib
 import math
 import os
-import queue
+import select
 import sys
 import threading
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from neurocli.daemon.wire import LineBuffer
 from neurocli.errors import NeuroError, unexpected
 from neurocli.records.codec import decode, encode
 from neurocli.records.files import write_all
@@ -32,17 +34,26 @@ class Link:
     def __init__(self) -> None:
         self._out = os.dup(1)
         os.dup2(2, 1)  # native drivers print; that belongs in the log
-        self._stdin = os.fdopen(os.dup(0), "rb")
-        self._controls: queue.SimpleQueue[Record | None] = queue.SimpleQueue()
+        self._in = os.dup(0)
+        self._buffer = LineBuffer()
+        self._lines: deque[bytes] = deque()
         self.on_control: Callable[[Record], None] = lambda _: None
-        self.spec = SourceSpec(**decode(self._stdin.readline())["spec"])
-        threading.Thread(target=self._listen, daemon=True).start()
+        while not self._lines:
+            self._read()
+        self.spec = SourceSpec(**decode(self._lines.popleft())["spec"])
+        threading.Thread(target=self._leave_with_the_daemon, daemon=True).start()
 
-    def _listen(self) -> None:
-        with contextlib.suppress(OSError, ValueError):
-            for line in self._stdin:
-                self._controls.put(decode(line))
-        self._controls.put(None)
+    def _read(self) -> None:
+        if not (data := os.read(self._in, 1 << 16)):
+            raise SystemExit(0)
+        self._lines += self._buffer.whole_lines(data).splitlines()
+
+    def _leave_with_the_daemon(self) -> None:
+        """Controls do not wake this thread: there is one for every pulse."""
+        hang_up = select.poll()
+        hang_up.register(self._in, select.POLLHUP)
+        while not hang_up.poll():
+            time.sleep(_REPORT_SECONDS)
         time.sleep(RELEASE_SECONDS if self.spec.is_device else 0.5)
         os._exit(0)  # the main thread is stuck
 
@@ -51,13 +62,11 @@ class Link:
 
     def wait(self, seconds: float) -> bool:
         """Sleeps, unless a control comes: then carries it out and returns True."""
-        try:
-            control = self._controls.get(timeout=None if seconds == math.inf else seconds)
-        except queue.Empty:
+        if not self._lines and select.select([self._in], [], [], None if seconds == math.inf else seconds)[0]:
+            self._read()
+        if not self._lines:
             return False
-        if control is None:
-            raise SystemExit(0)
-        self.on_control(control)
+        self.on_control(decode(self._lines.popleft()))
         return True
 
 

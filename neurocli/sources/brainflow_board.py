@@ -81,7 +81,8 @@ class BrainFlowBoard(LiveSource):
                     for preset, side_buffer in sides:
                         if (data := side_buffer.drain()) is not None:
                             yield from preset.records(data)
-                wait(schedule.pause(time.time()))
+                while wait(schedule.pause(time.time())) and not schedule.is_due(time.time()):
+                    pass  # a marker woke it early
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
