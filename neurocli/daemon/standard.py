@@ -1,9 +1,12 @@
 """The standard pipeline: a child of the daemon that measures a session, publishes that, and keeps it."""
 
 import contextlib
+import io
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from itertools import islice
 
 from neurocli.errors import NeuroError
 from neurocli.history.background import BackgroundKeeper
@@ -11,7 +14,22 @@ from neurocli.records.codec import encode
 from neurocli.records.files import write_all
 from neurocli.records.notices import warn
 from neurocli.records.reader import RecordReader
+from neurocli.records.types import Record
+from neurocli.stages.joining import joined
 from neurocli.stages.standard import derive
+
+_JITTER_SECONDS = 5e-5
+
+
+def _session_records() -> Iterator[Record]:
+    """Chunks that have arrived together come as one. None is kept waiting for another."""
+    stdin = io.BufferedReader(io.FileIO(0, closefd=False), 1 << 15)
+    records, eeg = iter(RecordReader(stdin, "the session", warn)), None
+    while waiting := stdin.peek():
+        arrived = list(islice(records, max(1, waiting.count(b"\n"))))
+        if headers := [record for record in arrived if record["type"] == "header"]:
+            eeg = headers[-1]["streams"].get("eeg")
+        yield from joined(arrived, eeg, _JITTER_SECONDS) if eeg and not headers else arrived
 
 
 def main() -> None:
@@ -19,7 +37,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the last seconds are saved
     try:
         with BackgroundKeeper() as keeper, contextlib.suppress(BrokenPipeError):
-            for record in derive(keeper.watching(RecordReader(sys.stdin.buffer, "the session", warn))):
+            for record in derive(keeper.watching(_session_records())):
                 if "seq" not in record:
                     write_all(1, encode(record))
                     keeper.take(record)

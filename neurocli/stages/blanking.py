@@ -22,6 +22,12 @@ _MOST_SPANS = 32_768
 _TIE = 0.01  # of a sample; more than the rounding of a Unix time
 
 
+def blanks(stim: Record) -> bool:
+    """Whether a `stim` record is of a pulse that may have left an artefact."""
+    seconds = stim.get("blanking")
+    return is_number(seconds) and seconds > 0 and bool(stim.get("sent")) and is_number(stim.get("onset"))
+
+
 class Blanker:
     """Give `note` every `stim` record, and `clean` each window, oldest first.
 
@@ -33,8 +39,7 @@ class Blanker:
         self._spans: deque[tuple[float, float]] = deque(maxlen=_MOST_SPANS)
 
     def note(self, stim: Record) -> None:
-        onset, seconds = stim.get("onset"), stim.get("blanking")
-        if stim.get("sent") and is_number(onset) and is_number(seconds) and stim["blanking"] > 0:
+        if blanks(stim):
             self._spans.append((stim["onset"], stim["onset"] + stim["blanking"]))
 
     @property

@@ -1,13 +1,11 @@
 """Blinks and clenches per minute. Chunks are only put by as they come, and searched when a rate is asked for."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import numpy as np
-
-from neurocli.records.samples import Array, to_array
 from neurocli.records.types import Record
 from neurocli.stages.gestures.face import MIN_RATE, Face
+from neurocli.stages.joining import joined
 from neurocli.stages.metrics.frame import BodySource
 from neurocli.stages.metrics.metric import Metric, MissingError
 
@@ -77,7 +75,7 @@ class GestureRates:
 
     def _search(self, face: Face) -> None:
         pending, self._pending = self._pending, []
-        for record in self._joined(pending):
+        for record in joined(pending, self._eeg, _JITTER_SECONDS):
             if record["type"] == "stim":
                 face.note(record)
             elif record["type"] == "gap":
@@ -87,30 +85,3 @@ class GestureRates:
                     if "wink" not in found.gesture:
                         key = "jaw_clench_rate" if found.gesture == "clench" else "blink_rate"
                         self._times[key].append(found.stamp["t"])
-
-    def _joined(self, records: list[Record]) -> Iterator[Record]:
-        """Chunks that follow on, as one: most of the detector's cost is per chunk."""
-        first: Record = {}
-        parts: list[Array] = []
-        count = 0
-        for record in records:
-            if parts and not self._follows(first, count, record):
-                yield {**first, "data": np.concatenate(parts, axis=1)}
-                parts = []
-            if record["type"] != "eeg":
-                yield record
-                continue
-            if not parts:
-                first, count = record, 0
-            parts.append(to_array(record["data"], len(self._eeg["channels"])))
-            count += parts[-1].shape[1]
-        if parts:
-            yield {**first, "data": np.concatenate(parts, axis=1)}
-
-    def _follows(self, first: Record, count: int, record: Record) -> bool:
-        return (
-            record["type"] == "eeg"
-            and record.get("bad") == first.get("bad")
-            and record.get("n") == (first["n"] + count if "n" in first else None)
-            and abs(record["t"] - first["t"] - count / self._eeg["rate"]) < _JITTER_SECONDS
-        )
