@@ -61,8 +61,11 @@ def butterworth_losses(low: float, high: float, order: int, rate: float) -> Arra
 
 def densities(x: Array, rate: float, losses: tuple[float, ...] = NO_LOSS) -> tuple[Array, Array]:
     """Power density of fast activity and of theta, in each half-overlapping slice: (channels, slices)."""
-    index, waves, bands = _slicing(x.shape[1], rate, losses)
-    parts = x.take(index, axis=1).reshape(-1, len(waves)) @ waves
+    starts, waves, bands = _slicing(x.shape[1], rate, losses)
+    x, size = np.ascontiguousarray(x), len(waves)
+    # `sliding_window_view`, without its checks, which take longer than the product.
+    slices = np.ndarray((len(x), x.shape[1] - size + 1, size), x.dtype, x, 0, (*x.strides, x.itemsize))
+    parts = slices[:, starts].reshape(-1, size) @ waves
     parts *= parts
     fast, theta = (bands @ parts.T).reshape(2, len(x), -1)
     return fast, theta
@@ -70,7 +73,7 @@ def densities(x: Array, rate: float, losses: tuple[float, ...] = NO_LOSS) -> tup
 
 @lru_cache(maxsize=16)
 def _slicing(length: int, rate: float, losses: tuple[float, ...]) -> tuple[Array, Array, Array]:
-    """The slices' samples; tapered waves that are blind to offset, drift and mains; their sums by band."""
+    """Where the slices start; tapered waves that are blind to offset, drift and mains; their sums by band."""
     size = min(length, max(4, round(SLICE_SECONDS * rate)))
     starts = np.linspace(0, length - size, 1 + round(2 * (length - size) / size)).round().astype(int)
     t = (np.arange(size) - (size - 1) / 2) / rate
@@ -85,7 +88,7 @@ def _slicing(length: int, rate: float, losses: tuple[float, ...]) -> tuple[Array
     bands = np.stack([~is_theta, is_theta])
     gains = np.maximum(bands @ (waves**2).sum(0), 1e-12) * rate / 2
     restored = np.repeat([1.0, *fast_hz.values()], 2)
-    return (starts[:, None] + np.arange(size)).ravel(), waves, bands * restored / gains[:, None]
+    return starts, waves, bands * restored / gains[:, None]
 
 
 def _waves(frequencies: list[int], t: Array) -> Array:
@@ -94,7 +97,9 @@ def _waves(frequencies: list[int], t: Array) -> Array:
 
 def quantile(slices: Array, share: float) -> list[float]:
     """Of each row. `np.quantile` takes longer than all the rest of a window's check."""
-    values: list[float] = np.sort(slices)[:, int(share * slices.shape[1])].tolist()
+    ordered = slices.copy()
+    ordered.sort()
+    values: list[float] = ordered[:, int(share * slices.shape[1])].tolist()
     return values
 
 
@@ -110,7 +115,8 @@ def _muscle(fast: Array, theta: Array, seconds: float) -> list[int]:
         return rows
     # The jaw reaches the whole head, so weaker signs count once many channels show it.
     bursts = [row for row in rows if peaks[row] > CLENCH_LENIENCE * BURST_OVER_FLOOR * floors[row]]
-    found = {row for row, channel in enumerate(channels) if _is_muscle(*channel, CLENCH_LENIENCE)}
+    found = set(rows)
+    found |= {row for row, of in enumerate(channels) if row not in found and _is_muscle(*of, CLENCH_LENIENCE)}
     return _with_echoes(found, bursts, fast, floors) if len(bursts) > 1 else sorted(found)
 
 
@@ -127,8 +133,11 @@ def _with_echoes(found: set[int], bursts: list[int], fast: Array, floors: list[f
 
 def _is_muscle(floor: float, peak: float, mean: float, theta: float, lenience: float) -> bool:
     """A burst of fast activity, or lasting fast activity that is huge or outweighs theta."""
-    burst = peak > max(MUSCLE_DENSITY, lenience * BURST_OVER_FLOOR * floor)
-    return burst or mean > min(lenience * STRONG_MUSCLE_DENSITY, max(MUSCLE_DENSITY, lenience * theta))
+    return (
+        mean > lenience * STRONG_MUSCLE_DENSITY
+        or (mean > MUSCLE_DENSITY and mean > lenience * theta)
+        or (peak > MUSCLE_DENSITY and peak > lenience * BURST_OVER_FLOOR * floor)
+    )
 
 
 def _blinks(x: Array, rate: float, names: tuple[str, ...], fast: Array, theta: Array) -> list[int]:

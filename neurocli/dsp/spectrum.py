@@ -50,8 +50,9 @@ def segment_spectra(x: Array, rate: float, length: int) -> Array:
 
 
 def density(spectra: Array, rate: float, length: int) -> Array:
-    power: Array = (spectra.real**2 + spectra.imag**2).sum(-2)
-    power *= _taper(length, rate)[1] / spectra.shape[-2]
+    squares, segments = (spectra * spectra.conj()).real, spectra.shape[-2]
+    mean = squares[..., 0, :] if segments == 1 else squares.sum(-2) / segments
+    power: Array = mean * _taper(length, rate)[1]
     return power
 
 

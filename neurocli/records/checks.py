@@ -44,7 +44,7 @@ def _check_stream(name: str, info: Any) -> None:
 def check_stamp(record: Record) -> None:
     for key in ("t", "rx", "duration", "at"):
         value = record.get(key)
-        if value is not None and not (is_number(value) and abs(value) < MAX_TIME):
+        if value is not None and not ((type(value) is float or is_number(value)) and abs(value) < MAX_TIME):
             raise ValueError(f"its {key!r} is not a number of seconds")
     if "n" in record and not (type(record["n"]) is int and abs(record["n"]) < 2**53):
         raise ValueError("its 'n' is not a whole number")

@@ -20,11 +20,15 @@ def as_array(chunk: Record, header: Record) -> Array:
 
 def to_array(data: Any, channels: int) -> Array:
     try:
-        if isinstance(data, str):
-            data = np.frombuffer(a2b_base64(data, strict_mode=True), "<f4")
-        with np.errstate(invalid="ignore"):
-            samples = np.asarray(data, dtype=np.float64).reshape(channels, -1 if len(data) else 0)
+        if type(data) is list:
+            samples = np.array(data, np.float64)
+        else:
+            if isinstance(data, str):
+                data = np.frombuffer(a2b_base64(data, strict_mode=True), "<f4")
+            with np.errstate(invalid="ignore"):
+                samples = np.asarray(data, np.float64)
+        samples = samples.reshape(channels, -1 if len(data) else 0)
     except (ValueError, TypeError, OverflowError) as error:
         raise BadRecordError("its 'data' holds something other than numbers") from error
     wild = np.abs(samples) > _LARGEST
-    return np.where(wild, np.nan, samples) if wild.any() else samples
+    return np.where(wild, np.nan, samples) if np.count_nonzero(wild) else samples

@@ -62,13 +62,16 @@ class Windower:
         if not self._position.advance(chunk, samples.shape[1]):
             self.reset()
         next_n = self._position.next_n
-        self._bad.update({name: (next_n, why) for name, why in chunk.get("bad", {}).items()})
+        for name, why in chunk.get("bad", {}).items():
+            self._bad[name] = next_n, why
         self._parts.append(samples)
         self._until_next -= samples.shape[1]
         if self._until_next > 0:
             return
         held = np.concatenate(self._parts, axis=1)
-        self._parts = [held[:, -self._length :]]
+        # Only what the next window needs is kept, so that `held` is usually a window as it stands.
+        ahead = self._until_next % self._hop or self._hop
+        self._parts = [held[:, max(0, held.shape[1] + ahead - self._length) :]]
         while self._until_next <= 0:
             stop, stop_n = held.shape[1] + self._until_next, next_n + self._until_next
             self._until_next += self._hop

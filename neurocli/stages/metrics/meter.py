@@ -181,7 +181,10 @@ class Meter:
 
 
 def _fill(channels: dict[str, dict[str, Any]], readings: Readings) -> None:
+    columns = list(enumerate(readings.keys))
     for name, row in readings.rows.items():
-        channels[name].update(zip(readings.keys, row, strict=True))
+        values = channels[name]
+        for index, key in columns:
+            values[key] = row[index]
     for name, reasons in readings.channel_missing.items():
         channels[name]["missing"] = channels[name].get("missing", {}) | reasons
