@@ -10,7 +10,7 @@ from pathlib import Path
 from neurocli.api import files
 from neurocli.api.history import reading_for
 from neurocli.api.sessions import all_statuses
-from neurocli.api.streams import subscribe
+from neurocli.api.streams import watch
 from neurocli.errors import NeuroError, UsageError
 from neurocli.formats import captures
 from neurocli.formats.finished import header_of
@@ -98,7 +98,7 @@ def _sources(
     for capture in [*captures.interrupted(), *captures.under_way()]:
         yield _unfinished(capture.path, session.sid)
     if running:
-        yield subscribe("eeg", session=running["session"], duration=0, last=RING_SECONDS, packed=True)
+        yield watch("eeg", session=running["session"], duration=0, last=RING_SECONDS)
 
 
 def _catalogued(row: sqlite3.Row, reading: dict[str, str]) -> Iterator[Record]:

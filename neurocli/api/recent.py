@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from neurocli.api import sessions
-from neurocli.api.streams import selection, subscribe, subscribe_lines
+from neurocli.api.streams import selection, watch, watch_lines
 from neurocli.dsp.spectrum import BANDS
 from neurocli.errors import NeuroError, UsageError, file_error, no_session
 from neurocli.records.codec import decode
@@ -77,7 +77,7 @@ def window(
     """The `seconds` up to now, or up to `end` on the data clock. It waits a little for what has yet to come."""
     now = _once_there(session, seconds, end).get("t") or 0.0
     back = seconds + 1 + (max(0.0, now - end) if end is not None else 0) + (_LEAD_SECONDS if filters else 0)
-    records: Iterable[Record] = subscribe("eeg", "gap", session=session, last=back, duration=0, packed=True)
+    records: Iterable[Record] = watch("eeg", "gap", session=session, last=back, duration=0)
     header, *rest = run_stage(Filter(filters), records) if filters else records
     info = eeg_of(header, "this")
     rate, rows = info["rate"], rows_of(channels, info["channels"])
@@ -165,7 +165,7 @@ def band_power(of: Window, bands: Mapping[str, tuple[float, float]] | None = Non
 def through_commands(session: str | None, seconds: float, stages: Sequence[Sequence[str]]) -> list[Record]:
     """What these `neuro` commands, each given as its words, make of the last `seconds`. No shell is used."""
     _once_there(session, seconds, None)
-    lines = b"".join(subscribe_lines(selection(duration=0, packed=True), session, last=seconds))
+    lines = b"".join(watch_lines(selection(duration=0, packed=True), session, last=seconds))
     for words in stages:
         lines = _run_command(words, lines)
     return [decode(line) for line in lines.splitlines()]

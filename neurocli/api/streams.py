@@ -64,3 +64,18 @@ def subscribe(
     """
     for block in subscribe_lines(selection(types, via, duration, packed), session, last, source):
         yield from map(decode, block.splitlines())
+
+
+def watch_lines(wanted: dict[str, Any], session: str | None = None, last: float = 0.0) -> Iterator[bytes]:
+    """As `subscribe_lines`, but it never starts the default source: looking must not switch a headset on."""
+    name = config.session_name(session)
+    with connect_to(name) as connection:
+        connection.ask("subscribe", session=name, selection=wanted, last=last, source=None)
+        yield from connection.blocks()
+
+
+def watch(
+    *types: str, session: str | None, duration: float | None = None, last: float = 0.0, packed: bool = True
+) -> Iterator[Record]:
+    for block in watch_lines(selection(types, None, duration, packed), session, last):
+        yield from map(decode, block.splitlines())

@@ -11,7 +11,6 @@ from neurocli.api import holdings, sessions, streams
 from neurocli.bridges.neuroskill import vocabulary as words
 from neurocli.bridges.neuroskill.request import Reply
 from neurocli.errors import NeuroError, unexpected
-from neurocli.records.codec import decode
 from neurocli.records.notices import warn
 from neurocli.records.types import Record, is_marker
 
@@ -94,7 +93,7 @@ class Broadcasts:
                 time.sleep(SCORE_SECONDS)
 
     def _follow(self) -> None:
-        for record in self._records():
+        for record in streams.watch(session=self._session, packed=False):
             if not self.wanted.is_set():
                 return
             if record["type"] == "header":
@@ -105,15 +104,6 @@ class Broadcasts:
                 with suppress(queue.Full):
                     self._labels.put_nowait((record, translator.unix_time(record)))
         time.sleep(_RETRY_SECONDS)
-
-    def _records(self) -> Iterator[Record]:
-        """Unlike `streams.subscribe`, it never starts the default source: a client must not switch a headset on."""
-        with sessions.connect_to(self._session) as connection:
-            connection.ask(
-                "subscribe", session=self._session, selection=streams.selection(), last=0.0, source=None
-            )
-            for block in connection.blocks():
-                yield from map(decode, block.splitlines())
 
     def _send_scores(self) -> None:
         if scores := words.live_scores(sessions.status(self._session)):

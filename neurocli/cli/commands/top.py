@@ -72,9 +72,7 @@ def top(
 
 def _session_records(name: str, seconds: float | None) -> Iterator[Record]:
     types = (*SAMPLE_TYPES, "metrics", "quality", *EVENTS)
-    return sessions_own(
-        streams.subscribe(*types, session=name, duration=seconds, last=_PAST_SECONDS, packed=True)
-    )
+    return sessions_own(streams.watch(*types, session=name, duration=seconds, last=_PAST_SECONDS))
 
 
 def _watch(feed: Feed, once: bool, is_session: bool) -> None:
