@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import socket
+import threading
 from itertools import pairwise
 from urllib.parse import urlsplit
 
@@ -23,6 +24,8 @@ from neurocli.api import sessions
 from neurocli.bridges import monitor
 from neurocli.bridges.monitor import hub, reduction, relay
 from neurocli.bridges.monitor.positions import positions
+from neurocli.bridges.monitor.server import Pages
+from neurocli.bridges.monitor.settings import Settings
 from neurocli.errors import NeuroError
 from neurocli.records.types import make_header, make_label, make_stream
 
@@ -64,7 +67,7 @@ def test_only_its_own_page_with_its_token_gets_in(neuro, home, tmp_path):
         assert get(running, path).status == 403
     assert get(running, "/../monitors.py").status == 404
     assert get(running, f"/?token={token}", Host=f"other.test:{port}").status == 403
-    for origin in ("http://other.test", "null", f"http://127.0.0.1:{port + 1}"):
+    for origin in ("http://other.test", "null", f"http://127.0.0.1:{port + 1}", f"http://localhost:{port}"):
         with pytest.raises(InvalidStatus, match="403"), socket_of(running, origin=origin):
             pass
     with pytest.raises(InvalidStatus, match="403"), socket_of({"url": running["url"] + "x"}):
@@ -122,6 +125,26 @@ def test_bad_messages_a_stuck_page_and_no_model(neuro):
     wait_for(lambda: sessions.status()["readers"] == 0, "the monitor to let go of the session")
 
 
+def test_a_disarm_does_not_wait_for_a_stop_that_is_still_saving(monkeypatch):
+    saved, answered = threading.Event(), []
+    monkeypatch.setattr(sessions, "stop", lambda _: {"saved": saved.wait(PATIENCE)})
+    monkeypatch.setattr("neurocli.api.stim.disarm", dict)
+
+    class Page:
+        async def send(self, line):
+            answered.append(json.loads(line)["control"])
+            saved.set()
+
+    async def press():
+        pages = Pages(Settings("default"))
+        for control in ("stop", "disarm"):
+            await pages._take(Page(), json.dumps({"type": control}))
+        await asyncio.gather(*pages._slow.values())
+
+    asyncio.run(press())
+    assert answered == ["disarm", "stop"]
+
+
 def test_read_only_a_port_in_use_and_a_killed_monitor(neuro, home):
     running = monitor.start(read_only=True)
     assert monitor.start(read_only=True) == running | {"already_running": True}
@@ -143,7 +166,7 @@ def test_read_only_a_port_in_use_and_a_killed_monitor(neuro, home):
             )
 
     taken = neuro("monitor", "--background", "--port", running["port"], status=1)
-    assert f"port {running['port']} is already in use" in taken.stderr
+    assert f"port {running['port']} is in use" in taken.stderr
     os.kill(running["pid"], signal.SIGKILL)
     wait_for(lambda: not monitor.list_monitors())
     assert list((home / "monitors").iterdir()) == []

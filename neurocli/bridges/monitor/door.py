@@ -8,15 +8,15 @@ from urllib.parse import parse_qs
 from websockets.datastructures import Headers
 from websockets.http11 import Request, Response
 
+from neurocli.bridges import loopback
+
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _WRONG_TOKEN = "This link's token is wrong or out of date. For the current link, run: neuro monitor list"
 
 
 class Door:
     def __init__(self, port: int, token: str) -> None:
-        self._token = token.encode()
-        names = ("127.0.0.1", "localhost")
-        self._hosts = [f"{name}:{port}" for name in names] + (list(names) if port == 80 else [])
+        self._port, self._token = port, token.encode()
         self._files = {
             f"/{file.name}": (file.read_bytes(), _TYPES[ending])
             for file in (files("neurocli.views") / "monitor").iterdir()
@@ -28,10 +28,8 @@ class Door:
         """None lets a WebSocket in. Styles and scripts hold no data, and need no token."""
         path, _, query = request.path.partition("?")
         hosts, origins = request.headers.get_all("Host"), request.headers.get_all("Origin")
-        if len(hosts) != 1 or hosts[0].lower() not in self._hosts:
-            return self._refusal(HTTPStatus.FORBIDDEN, f"The monitor answers only as {self._hosts[0]}.")
-        if origins not in ([], [f"http://{hosts[0].lower()}"]):
-            return self._refusal(HTTPStatus.FORBIDDEN, "The monitor does not answer other sites' pages.")
+        if why := loopback.refusal(hosts, origins, self._port):
+            return self._refusal(HTTPStatus.FORBIDDEN, why)
         if path in ("/", "/ws") and not self._has_token(query):
             return self._refusal(HTTPStatus.FORBIDDEN, _WRONG_TOKEN)
         if path == "/ws":
@@ -48,7 +46,8 @@ class Door:
         return self._response(status, f"{why}\n".encode(), "text/plain")
 
     def _response(self, status: HTTPStatus, body: bytes, kind: str) -> Response:
-        sockets = " ".join(f"ws://{host}" for host in self._hosts)  # Safari's 'self' leaves these out
+        # Safari's 'self' leaves these out.
+        sockets = " ".join(f"ws://{host}" for host in loopback.own_hosts(self._port))
         headers = {
             "Content-Type": f"{kind}; charset=utf-8",
             "Content-Length": str(len(body)),

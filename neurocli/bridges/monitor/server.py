@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import errno
 import logging
 import os
 import secrets
@@ -15,6 +14,7 @@ from dataclasses import asdict
 from websockets.asyncio import server as websocket
 from websockets.exceptions import ConnectionClosed
 
+from neurocli.bridges import loopback
 from neurocli.bridges.monitor.chat import Chat
 from neurocli.bridges.monitor.controls import Controls, parse
 from neurocli.bridges.monitor.door import Door
@@ -29,14 +29,20 @@ from neurocli.records.types import Record
 MAX_PAGES = 32
 _HANG_UP_BYTES = 2**20  # a larger message is not even read
 _UNSENT_BYTES = 2**16  # the kernel would hoard minutes of stale frames for a page that is stuck
+_SLOW = ("report", "stop")  # a disarm must not wait for these; a stop may have a long recording to save
 _NICENESS = 10  # below the user's own loop, and below the session's pipeline
 
 
 def serve(settings: Settings, on_ready: Callable[[Record], None]) -> None:
     """Runs until SIGTERM. `on_ready` gets the `monitor` record."""
-    with _listening(settings.port) as listener:
+    with loopback.listen(settings.port) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _UNSENT_BYTES)
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
-        monitor = {"type": "monitor", "url": f"http://127.0.0.1:{port}/?token={token}", **asdict(settings)}
+        monitor = {
+            "type": "monitor",
+            "url": f"http://{loopback.HOST}:{port}/?token={token}",
+            **asdict(settings),
+        }
         monitor |= {"port": port, "pid": os.getpid(), "started": time.time(), "running": True}
         door = Door(port, token)
         with registered(monitor):
@@ -44,20 +50,6 @@ def serve(settings: Settings, on_ready: Callable[[Record], None]) -> None:
             os.nice(_NICENESS)
             # Not asyncio.run, which would wait for a report that is still being written.
             asyncio.new_event_loop().run_until_complete(_run(settings, listener, door))
-
-
-def _listening(port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        hint = "Choose another with --port, or leave that out. See also: neuro monitor list"
-        if error.errno == errno.EADDRINUSE:
-            raise NeuroError("port-in-use", f"port {port} is already in use", hint) from error
-        raise NeuroError(
-            "cannot-listen", f"cannot listen on port {port}: {os.strerror(error.errno or 0)}", hint
-        ) from error
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _UNSENT_BYTES)
-    return listener
 
 
 async def _run(settings: Settings, listener: socket.socket, door: Door) -> None:
@@ -86,7 +78,7 @@ class Pages:
         self._chat = Chat(settings, self._hub.publish)
         self._controls = Controls(settings, self._chat)
         self._feed: Feed | None = None
-        self._reports: set[asyncio.Task[None]] = set()
+        self._slow: dict[str, asyncio.Task[None]] = {}
 
     async def attend(self, page: websocket.ServerConnection) -> None:
         if len(self._hub.outboxes) >= MAX_PAGES:
@@ -138,9 +130,9 @@ class Pages:
         except NeuroError as error:
             await page.send(encode(error.to_record()).decode())
             return
-        if request["type"] == "report" and not self._reports:  # a disarm must not wait for it
-            self._reports.add(task := asyncio.create_task(self._obey(page, request)))
-            task.add_done_callback(self._reports.discard)
+        if (name := request["type"]) in _SLOW and name not in self._slow:
+            self._slow[name] = asyncio.create_task(self._obey(page, request))
+            self._slow[name].add_done_callback(lambda _: self._slow.pop(name))
         else:
             await self._obey(page, request)
 

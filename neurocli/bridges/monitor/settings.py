@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from neurocli import config
-from neurocli.errors import UsageError
+from neurocli.bridges import loopback
 
 
 @dataclass(frozen=True)
@@ -18,5 +18,4 @@ class Settings:
 
     def __post_init__(self) -> None:
         config.checked_name(self.session, "session name")
-        if not 0 <= self.port <= 65535:
-            raise UsageError("usage", f"{self.port} is not a port", "Give 1 to 65535, or 0 for any free one.")
+        loopback.check_port(self.port)

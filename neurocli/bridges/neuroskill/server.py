@@ -61,9 +61,8 @@ class Server:
     def application(self) -> web.Application:
         @web.middleware
         async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-            if why := loopback.refusal(
-                request.headers.get("Host"), request.headers.get("Origin"), self._port
-            ):
+            hosts, origins = request.headers.getall("Host", ()), request.headers.getall("Origin", ())
+            if why := loopback.refusal(hosts, origins, self._port):
                 return _refusal(403, NeuroError("refused", why))
             try:
                 return await handler(request)
