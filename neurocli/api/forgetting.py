@@ -8,7 +8,7 @@ from pathlib import Path
 from neurocli import config
 from neurocli.api.history import history
 from neurocli.api.past_sessions import identity, running_sids
-from neurocli.api.reports import reports_of
+from neurocli.api.reports import plots_of, reports_of
 from neurocli.errors import NeuroError, UsageError, file_error
 from neurocli.formats import captures
 from neurocli.formats.finished import header_of
@@ -61,6 +61,7 @@ def delete_session(sid: str) -> Record:
                 *(capture.path for capture in unfinished if _is_in_home(capture.path)),
                 *(config.folder("events") / log for (log,) in logs),
                 *reports_of(sid),
+                *plots_of(sid),
             ]
             for path in removed:
                 _remove(path)

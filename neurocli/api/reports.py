@@ -1,5 +1,6 @@
-"""Where reports are kept in the home, and which of them tell of a session."""
+"""Where reports and plots are kept in the home, and which of them tell of a session."""
 
+import os
 import re
 import time
 from collections.abc import Sequence
@@ -7,8 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from neurocli import config
+from neurocli.records.files import replace_file
 
-_FOLDER = "reports"
+_FOLDER, _PLOTS = "reports", "plots"
+_SESSIONS = ".sessions"
 _SIDS_IN_A_NAME = 2
 
 
@@ -34,4 +37,24 @@ def reports_of(sid: str) -> list[Path]:
             line = file.readline(1 << 20).decode(errors="replace")
             if line.startswith(sessions_line([]).removesuffix(" -->")) and slug(sid) in line.split():
                 found.append(path)
+    return found
+
+
+def home_plot(kind: str) -> Path:
+    return config.folder(_PLOTS) / f"{time.strftime('%Y%m%d-%H%M%S')}-{kind}-{os.urandom(2).hex()}.png"
+
+
+def note_sessions(plot: Path, sids: Sequence[str]) -> None:
+    """Beside a plot in the home, so that it goes when any of them is deleted."""
+    if sids:
+        replace_file(plot.with_suffix(_SESSIONS), " ".join(map(slug, sids)).encode())
+
+
+def plots_of(sid: str) -> list[Path]:
+    """Each with its note of sessions."""
+    found = []
+    for note in sorted((config.home() / _PLOTS).glob(f"*{_SESSIONS}")):
+        with suppress(OSError):
+            if slug(sid).encode() in note.read_bytes().split():
+                found += [path for path in (note.with_suffix(".png"), note) if path.exists()]
     return found

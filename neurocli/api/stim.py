@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
@@ -133,17 +134,35 @@ def status() -> Record:
     return {"type": "stim_status", "armed": False, "arms": [], "why_disarmed": {}}
 
 
+def _interrupt(connection: client.Connection, cancelled: threading.Event) -> None:
+    cancelled.wait()
+    with contextlib.suppress(OSError):  # the train is over
+        connection.socket.sendall(END)
+
+
 def train(
-    name: str, params: Record, plan: Train, session: str | None = None, dry_run: bool = False
+    name: str,
+    params: Record,
+    plan: Train,
+    session: str | None = None,
+    dry_run: bool = False,
+    cancelled: threading.Event | None = None,
 ) -> Iterator[Record]:
-    """Each pulse's record as it happens. Interrupting, or closing the iterator, stops the train."""
+    """Each pulse's record as it happens. Interrupting, or closing the iterator, stops the train.
+
+    So does setting `cancelled`, from any thread. Set it in the end in any case, since a thread waits for it.
+    """
     load_target(name)
     attempt = {"target": name, "params": params, "dry_run": dry_run}
     with client.connect_or_spawn() as connection:
         connection.request("stim_open", target=name)
+        if cancelled and cancelled.is_set():  # opening a target can be slow
+            raise Refusal("cancelled", "the train was cancelled before it began")
         connection.ask(
             "stim_train", session=config.session_name(session), attempt=attempt, train=asdict(plan)
         )
+        if cancelled:
+            threading.Thread(target=_interrupt, args=(connection, cancelled), daemon=True).start()
         last: Record = {}
         try:
             while (record := connection.receive())["type"] != "end":

@@ -49,6 +49,8 @@ def test_the_official_client_goes_from_start_to_report_and_cannot_arm(neuro):
         wait_for(lambda: any(entry.get("why") == "train" for entry in read_log()))
         assert "simulated" in agent("get_ambient_line")["line"] and not slow.done()
         slow.cancel()
+        wait_for(lambda: any("interrupted" in (entry.get("reason") or "") for entry in read_log()))
+        assert [entry["ok"] for entry in read_log() if entry.get("why") == "train"] == [True, False]
     assert neurocli.status()["state"] == "streaming"
 
 

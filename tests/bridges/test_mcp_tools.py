@@ -1,8 +1,10 @@
 """The tools, called in this process against the real daemon."""
 
 import json
+import os
 import re
 import shlex
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from stim_rig import Rig
 
 import neurocli
 from neurocli.api import stim
+from neurocli.api.forgetting import delete_session
 from neurocli.bridges.mcp.bounds import MOST_BYTES, bounded
 from neurocli.bridges.mcp.stages import BUILT_IN, Stage, commands
 from neurocli.bridges.mcp.state import State
@@ -96,9 +99,11 @@ def test_a_file_is_played_measured_and_cut_around_its_events(agent):
     agent("attach_processor", name="q", stages=[{"name": "quality", "options": {"hop": 1}}])
     assert wait_for(lambda: agent("get_processor_output", name="q")["items"])[0]["type"] == "quality"
     assert [one["name"] for one in agent("list_processors")["items"]] == ["standard", "q"]
+    assert agent("reset_processor", name="q")["published"] == 0
     assert agent("detach_processor", name="q")["state"] == "detached"
 
-    assert Path(agent("plot_window", seconds=2)["path"]).read_bytes().startswith(b"\x89PNG")
+    plots = [Path(agent("plot_window", seconds=2)["path"])]
+    assert plots[0].read_bytes().startswith(b"\x89PNG")
     monitor = agent("start_monitor", read_only=False)
     assert monitor["url"] is None and agent("list_monitors")["items"] == [monitor]
     assert agent("stop_monitor")["total"] == 1
@@ -115,6 +120,9 @@ def test_a_file_is_played_measured_and_cut_around_its_events(agent):
     assert agent("list_past_sessions")["total"] == 1
     assert "after" in [one["text"] for one in agent("describe_session")["labels"]]
     assert agent("search_labels", query="after", mode="words")["items"][0]["text"] == "after"
+    plots.append(Path(agent("write_plot", kind="metrics", metrics=["alpha"])["path"]))
+    removed = delete_session(agent("list_past_sessions")["items"][0]["sid"])["removed"]
+    assert set(map(str, plots)) <= set(removed) and not list(plots[0].parent.iterdir())
 
 
 def test_protocols_cannot_get_round_the_gate_and_a_persons_arm_outlasts_the_server(neuro):
@@ -200,6 +208,19 @@ def test_lists_and_bad_calls_need_no_session(agent):
     agent.fails("not-allowed", "inspect_file", path=".env")
     agent.fails("not-interrupted", "recover_recording", path="any.jsonl")
     agent.fails("unknown-target", "send_stim", target="serial_ttl")
+
+
+def test_an_interrupted_recording_is_recovered_but_not_into_the_home(agent, neuro):
+    write_tones("tones.jsonl")
+    pid = agent("start_session", source="tones.jsonl", speed=2)["pid"]
+    path = agent("start_recording", path="cut.csv")["path"]
+    wait_for(lambda: neurocli.status()["recording"]["duration"] > 0.5)
+    agent("add_label", text="kept")
+    os.kill(pid, signal.SIGKILL)
+    assert wait_for(lambda: agent("list_recordings")["interrupted"])[0]["path"] == path
+    agent.fails("not-allowed", "recover_recording", path=path, to=str(neuro.home / "x.csv"))
+    assert agent("recover_recording", path=path)["outcome"] == "recovered"
+    assert "kept" in Path(path).read_text()
 
 
 def test_two_files_are_compared(agent):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -47,12 +46,6 @@ def new_file(given: str) -> Path:
     if os.path.lexists(path) or os.path.lexists(os.path.expanduser(given)):  # noqa: PTH111
         raise NeuroError("file-exists", f"{given} already exists", "No tool overwrites. Choose another name.")
     return path
-
-
-def new_plot(given: str | None, kind: str) -> Path:
-    if given:
-        return new_file(given)
-    return config.folder("plots") / f"{time.strftime('%Y%m%d-%H%M%S')}-{kind}-{os.urandom(2).hex()}.png"
 
 
 def check_source(source: str, options: Mapping[str, str]) -> None:

@@ -1,7 +1,6 @@
 """Stimulation. Targets come from config.toml alone, and every pulse passes the daemon's gate."""
 
 import contextlib
-import threading
 from collections import deque
 from typing import Annotated
 
@@ -99,12 +98,9 @@ def send_stim_train(
     session: Session = None,
 ) -> Record:
     """Send evenly spaced pulses, within 60 s, and return after the last. A refusal or disarm_stim stops it."""
-    pulses, cancelled = list[Record](), CANCELLED.get(threading.Event())
+    plan = Train(count, interval)
     with stim.logging_bad_input(target):
-        for pulse in stim.train(target, params or {}, Train(count, interval), session, dry_run):
-            pulses.append(pulse)
-            if cancelled.is_set():
-                break
+        pulses = list(stim.train(target, params or {}, plan, session, dry_run, CANCELLED.get(None)))
     return {"count": len(pulses), "first": pulses[0], "last": pulses[-1]}
 
 

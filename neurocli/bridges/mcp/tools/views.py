@@ -1,12 +1,13 @@
 """Plots, reports and monitors."""
 
-import threading
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from neurocli import config
-from neurocli.api import recent, sessions
+from neurocli.api import recent, reports, sessions
+from neurocli.api.history import file_named, stretch_of
 from neurocli.bridges.mcp import places
 from neurocli.bridges.mcp.shapes import listing, many, reply
 from neurocli.bridges.mcp.state import State
@@ -21,7 +22,17 @@ Picture = Annotated[str | None, Field(description="A new .png, .svg or .html fil
 Against = Annotated[str | None, Field(description="A second stretch, to compare with.")]
 Written = reply("Written", path=str, kind=str, bytes=int, warnings=list[str])
 _MONITOR = {"session": str, "port": int, "read_only": bool, "url": str | None}
-_DRAWING = threading.Lock()  # Matplotlib's settings are global
+
+
+def _plot_file(given: str | None, kind: str) -> Path:
+    return places.new_file(given) if given else reports.home_plot(kind)
+
+
+def _sids_of(reference: str, subject: str | None) -> list[str]:
+    if file_named(reference) or file_named(reference.partition("#")[0]):
+        return []
+    with stretch_of(reference, subject) as found:
+        return [session.sid for session in found.sessions]
 
 
 @tool("adds", Written)
@@ -37,12 +48,13 @@ def plot_window(
     """Draw a running session's latest EEG, with its events, into a file."""
     from neurocli.views import plots
 
-    target = places.new_plot(path, kind)
+    target = _plot_file(path, kind)
     window = window_of(state, session, seconds, filtered, channels)
     events = recent.events(recent.running_status(session))
     marks = [event for event in events if window.t <= event["t"] < window.t + window.seconds]
-    with _DRAWING:
-        return plots.write_plot(kind, [*window.records(), *marks], target)
+    written = plots.write_plot(kind, [*window.records(), *marks], target)
+    reports.note_sessions(target, [] if path else [window.header["sid"]])
+    return written
 
 
 @tool("adds", Written)
@@ -62,9 +74,11 @@ def write_plot(
     if kind in ("comparison", "umap") and against is None:
         raise UsageError("usage", f"a {kind} plot takes two stretches", "Name the second in `against`.")
     references = [places.stretch(one) for one in (stretch, against) if one is not None]
-    target, view = places.new_plot(path, kind), View(channels or (), metrics or ())
-    with _DRAWING:
-        return plots.write_plot(kind, references, target, view=view, subject=subject)
+    target, view = _plot_file(path, kind), View(channels or (), metrics or ())
+    sids = [] if path else [sid for one in references for sid in _sids_of(one, subject)]
+    written = plots.write_plot(kind, references, target, view=view, subject=subject)
+    reports.note_sessions(target, sids)
+    return written
 
 
 @tool("adds", Written)
@@ -76,17 +90,14 @@ def write_report(
     session: Session = None,
 ) -> Record:
     """One self-contained HTML page on a stretch: by default the running session, else the last one. It has
-    traces only of what was recorded."""
+    traces of what was recorded, and of a running session's last minute."""
     from neurocli.views import report
 
     target = places.new_file(path) if path else None
     if stretch is None:
         status = recent.running_status(session) if session else sessions.status()
         stretch, subject = status.get("sid") or "last", subject or status.get("subject")
-    with _DRAWING:
-        return report.write_report(
-            places.stretch(stretch), target, subject, against and places.stretch(against)
-        )
+    return report.write_report(places.stretch(stretch), target, subject, against and places.stretch(against))
 
 
 def _shown(monitor: Record) -> Record:
