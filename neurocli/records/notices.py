@@ -2,11 +2,13 @@
 
 import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 from neurocli.errors import printable
 
 Warn = Callable[[str], None]
+_SAID: ContextVar[set[str] | None] = ContextVar("said", default=None)
 
 
 def tell(message: str) -> None:
@@ -17,4 +19,18 @@ def tell(message: str) -> None:
 
 
 def warn(message: str) -> None:
+    if (said := _SAID.get()) is not None:
+        if message in said:
+            return
+        said.add(message)
     tell(f"neuro: warning: {message}")
+
+
+@contextlib.contextmanager
+def each_warning_once() -> Iterator[None]:
+    """For several stages that are given one input, and may find the same fault in it."""
+    token = _SAID.set(set())
+    try:
+        yield
+    finally:
+        _SAID.reset(token)

@@ -4,8 +4,10 @@ import pytest
 from browsers import page  # noqa: F401
 from harness import to_jsonl, wait_for
 from signals import chunks, header, noise
+from sleepers import sleeping_eeg, stream
 from stored import store_session
 
+import neurocli
 from neurocli.api import sessions
 from neurocli.api.forgetting import delete_session
 from neurocli.api.history import history
@@ -53,6 +55,16 @@ def test_a_running_session_is_drawn_from_the_daemons_last_minute(neuro, tmp_path
     text = Path(write_report("last")["path"]).read_text()
     assert all(said in text for said in ("<h2>Traces", "Simulated data", "still running"))
     assert write_plot("erp", "last", tmp_path / "erp.svg")["kind"] == "erp"
+
+
+def test_a_long_stretch_is_a_night_only_if_it_holds_sleep(tmp_path, monkeypatch):
+    monkeypatch.setattr("neurocli.views.report.pages._NIGHT_SECONDS", 60)
+    monkeypatch.setattr("neurocli.views.report.pieces.figure", lambda chart: chart.title)  # drawing is slow
+    for stage, kind in (("N3", "night"), ("W", "session")):
+        neurocli.write(stream({"C4": sleeping_eeg([stage] * 3)}), path := tmp_path / f"{stage}.jsonl")
+        written = write_report(str(path))
+        assert written["kind"] == kind
+        assert ("Total sleep" in Path(written["path"]).read_text()) == (kind == "night")
 
 
 def test_deleting_a_session_removes_each_report_that_tells_of_it():

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from neurocli.errors import NeuroError
 from neurocli.records.types import REPLY_MARKER, make_header, make_label, make_stream
 from neurocli.views.top.board import Board
 from neurocli.views.top.controls import Controls
+from neurocli.views.top.feed import ask_daemon, measured
 from neurocli.views.top.frame import Frames
 from neurocli.views.top.scope import Scope, braille
 
@@ -89,6 +91,30 @@ def test_a_stall_withdraws_the_numbers():
     assert "0.77" in view.text()
     view.board.heard_at -= 10
     assert "STALLED: no data for 10s" in view.text() and "0.77" not in view.text()
+
+
+def test_a_daemon_that_does_not_answer_leaves_the_arm_state_unknown(monkeypatch):
+    def silent():
+        raise NeuroError("timeout", "the daemon did not answer")
+
+    view = View(*eeg())
+    view.board.arms = []
+    monkeypatch.setattr("neurocli.api.stim.status", silent)
+    ask_daemon(view.board)
+    assert "not armed" in view.text()
+    view.board.asked_at -= 10
+    ask_daemon(view.board)
+    assert view.text().startswith(" ARM STATE UNKNOWN") and "not armed" not in view.text()
+    monkeypatch.setattr("neurocli.api.stim.status", lambda: {"arms": [ARM]})
+    monkeypatch.setattr("neurocli.api.sessions.status", lambda name: {})
+    ask_daemon(view.board)
+    assert "UNKNOWN" not in view.text() and "ARMED: box" in view.text()
+
+
+def test_a_warning_that_two_stages_share_is_given_once(neuro, capsys):
+    header, chunk = eeg()
+    list(measured([{**header, "filter": {"highpass": 8, "lowpass": 13, "order": 4}}, chunk]))
+    assert capsys.readouterr().err.count("clench may go unmarked") == 1
 
 
 def test_freezing_holds_the_panels_but_not_an_arm():

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from neurocli.api import sessions, stim
 from neurocli.daemon.wire import STANDARD
 from neurocli.errors import NeuroError
+from neurocli.records.notices import each_warning_once
 from neurocli.records.types import SAMPLE_TYPES, Record
 from neurocli.views.top.board import Board
 
@@ -104,8 +105,9 @@ def _started(header: Record) -> "list[Stage]":
     from neurocli.stages.standard import stages_for
 
     stages = [stage for stage in stages_for(header) if not isinstance(stage, LiveSleep)]
-    for stage in stages:
-        header = stage.start(header)
+    with each_warning_once():
+        for stage in stages:
+            header = stage.start(header)
     return stages
 
 
