@@ -139,7 +139,7 @@ def dfa_exponent(x: Array) -> Array:
         whole[index], fitted[index] = np.vecdot(part, part), np.vecdot(fits, fits)
     left = whole - fitted
     # In a drifting signal that difference drowns in rounding, and the residual itself is squared.
-    for index in np.flatnonzero((left < _LEAST_REMAINDER * whole).any(1)):
+    for index in np.flatnonzero((left < _LEAST_REMAINDER * whole).any(1)).tolist():
         left[index] = _detrended_squares(walk[:, : used[index]], trends[sizes[index]])
     return _log_log_slope(sizes, left / used[:, None]) / 2
 

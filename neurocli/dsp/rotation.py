@@ -21,7 +21,8 @@ def unit(a: Vector) -> Vector:
 
 
 def towards(old: Vector, new: Vector, share: float) -> Vector:
-    return [a + share * (b - a) for a, b in zip(old, new, strict=True)]
+    (x, y, z), (new_x, new_y, new_z) = old, new
+    return x + share * (new_x - x), y + share * (new_y - y), z + share * (new_z - z)
 
 
 def between_quaternions(old: Vector, new: Vector) -> Vector:

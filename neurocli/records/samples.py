@@ -20,8 +20,8 @@ def as_array(chunk: Record, header: Record) -> Array:
 
 def to_array(data: Any, channels: int) -> Array:
     try:
-        if type(data) is list:
-            samples = np.array(data, np.float64)
+        if type(data) is list or (type(data) is np.ndarray and data.dtype == np.float64):
+            samples = np.asarray(data, np.float64)
         else:
             if isinstance(data, str):
                 data = np.frombuffer(a2b_base64(data, strict_mode=True), "<f4")

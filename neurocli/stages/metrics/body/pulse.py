@@ -49,6 +49,7 @@ class Pulse:
         self._second = second
         self._samples: dict[float, Array] = {}
         self._beats: dict[tuple[int, int], Beats] = {}
+        self._clearest: dict[tuple[int, ...], int] = {}
         self._shapes: dict[int, Array] = {}
 
     def beats(self, t: float, demand: Demand) -> Beats:
@@ -87,7 +88,12 @@ class Pulse:
             self._move_to(second)
         if self._recent(demand).shape[1] < round(demand.least * self._track.rate):
             raise MissingError(f"it needs {demand.least:g} s of {label}")
-        x = self._recent(RATE)
+        if (among := tuple(rows)) not in self._clearest:
+            self._clearest[among] = self._clearest_of(rows)
+        return self._clearest[among]
+
+    def _clearest_of(self, rows: list[int]) -> int:
+        label, x = self._track.label, self._recent(RATE)
         varies = np.fmax.reduce(x, axis=1) > np.fmin.reduce(x, axis=1)
         found = {row: self._beats_of(row, RATE) for row in rows if varies[row]}
         if not found:
