@@ -77,7 +77,7 @@ def settings_path() -> Path:
 
 
 def settings_bytes() -> bytes:
-    path = os.path.join(home(), "config.toml")  # noqa: PTH118 - pulses wait for this, and pathlib is slow
+    path = f"{home()}/config.toml"  # pulses wait for this, and pathlib is slow
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
             return file.read()

@@ -216,6 +216,12 @@ class Bus:
 
     def _offer(self, listener: Listener, message: Message, at: float) -> None:
         selection = listener.selection
+        if not listener.ended and (
+            selection.duration is None or (listener.until is not None and message.end < listener.until - 2e-6)
+        ):  # its end is not in sight, as for nearly every record
+            if selection.wants(message):
+                listener.deliver(message)
+            return
         keeps_time = selection.duration is not None and message.via is None and self._keeps_time(message)
         if keeps_time and listener.until is None:
             listener.until = message.t + (selection.duration or 0)

@@ -64,9 +64,8 @@ class Ledger:
         except (OSError, NeuroError) as error:
             self._day = None
             raise Refusal("no-log", f"the stimulation log cannot be written: {error}") from error
-        if (
-            record["type"] != "stim_attempt"
-        ):  # waking that thread now would delay the pulse; its outcome follows
+        # Waking that thread for an attempt would delay the pulse; its outcome follows.
+        if record["type"] != "stim_attempt" and not self._unsynced.is_set():
             self._unsynced.set()
 
     def _keep_synced(self) -> None:
