@@ -8,6 +8,7 @@ const LAG_SECONDS = 0.15; // behind the newest frame, so that uneven arrival doe
 const MAX_MARKS = 200;
 const [LEGIBLE_ROWS, MOST_ROWS] = [16, 64];
 const CALM_MS = 500;
+const LEAST_FRAME_MS = 10; // a 120 Hz screen gets every other frame; below 60 a second, scrolling judders
 const calm = matchMedia("(prefers-reduced-motion: reduce)"); // then it steps instead of scrolling
 const canvas = byId("scope");
 
@@ -85,7 +86,7 @@ function advance(elapsed) {
 
 function animate(now) {
   requestAnimationFrame(animate);
-  if (calm.matches && look && now - lastFrame < CALM_MS) return;
+  if (look && now - lastFrame < (calm.matches ? CALM_MS : LEAST_FRAME_MS)) return;
   const before = shown;
   if (tiles?.newest != null) {
     rescale(now);
