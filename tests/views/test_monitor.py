@@ -2,9 +2,11 @@
 
 import asyncio
 import base64
+import contextlib
 import http.client
 import json
 import os
+import queue
 import signal
 import socket
 import threading
@@ -17,12 +19,14 @@ import pytest
 from harness import PATIENCE, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from stim_rig import Rig
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from neurocli.api import sessions
+from neurocli.api import sessions, stim
 from neurocli.bridges import monitor
 from neurocli.bridges.monitor import hub, reduction, relay
+from neurocli.bridges.monitor.feed import Feed
 from neurocli.bridges.monitor.positions import positions
 from neurocli.bridges.monitor.server import Pages
 from neurocli.bridges.monitor.settings import Settings
@@ -123,6 +127,25 @@ def test_bad_messages_a_stuck_page_and_no_model(neuro):
         chat = next_of(ws, "chat", where=lambda chat: chat["turns"] and not chat["busy"])
         assert chat["turns"][0]["error"]["code"] == "no-model"
     wait_for(lambda: sessions.status()["readers"] == 0, "the monitor to let go of the session")
+
+
+def test_another_sessions_arm_is_shown_and_a_silent_daemon_leaves_it_unknown(neuro, monkeypatch):
+    def first_status():
+        messages = queue.Queue()
+        with contextlib.closing(Feed(Settings("elsewhere"), messages.put)):
+            return messages.get(timeout=PATIENCE)
+
+    def silent(*_, **__):
+        raise NeuroError("timeout", "the daemon did not answer")
+
+    with Rig(neuro) as rig:
+        rig.start()
+        stim.arm("box", allow_replay=True)
+        status = first_status()
+        assert status["state"] == "none" and [arm["target"] for arm in status["stim"]["arms"]] == ["box"]
+    monkeypatch.setattr(sessions, "ask", silent)
+    status = first_status()
+    assert (status["state"], status["stim"]) == ("stalled", None)
 
 
 def test_a_disarm_does_not_wait_for_a_stop_that_is_still_saving(monkeypatch):

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
-from neurocli.api import sessions
+from neurocli.api import sessions, stim
 from neurocli.api.streams import selection
 from neurocli.bridges.monitor.readings import EVENTS, status_message
 from neurocli.bridges.monitor.relay import Relay
@@ -21,6 +21,13 @@ from neurocli.records.types import Record
 _STATUS_SECONDS = 0.4
 _SILENT_SECONDS = 2.0
 _SIGNAL_BACK, _EVENTS_BACK = 10.0, 3600.0
+
+
+def _session_status(name: str) -> Record:
+    try:
+        return sessions.ask("status", name, timeout=_SILENT_SECONDS)
+    except NoSessionError:
+        return absent_status(name)
 
 
 class Feed:
@@ -56,11 +63,10 @@ class Feed:
             self._due.clear()
 
     def _status(self) -> Record:
+        """With every session's arms, since the page disarms them all. Null means that they are unknown."""
         name = self._settings.session
         try:
-            return sessions.ask("status", name, timeout=_SILENT_SECONDS)
-        except NoSessionError:
-            return absent_status(name)
+            return {**_session_status(name), "stim": stim.status()}
         except NeuroError as error:
             return {
                 **absent_status(name),

@@ -3,6 +3,7 @@
 from neurocli.agent.scope import Scope
 from neurocli.agent.sensing import Sense, sense
 from neurocli.dsp.spectrum import BANDS
+from neurocli.errors import printable
 from neurocli.records.types import Record
 
 EVENTS = ("label", "gesture", "stim", "gap", "state")
@@ -45,9 +46,9 @@ def status_message(status: Record, subject: str | None) -> Record:
 def event_message(record: Record) -> Record:
     """Any program can publish an event, so only plain values of a bounded size are passed on."""
     fields = {key: value for key in _EVENT.split() if isinstance(value := record.get(key), str | int | float)}
-    shortened = {
-        key: f"{value[:_MAX_TEXT]}…"
-        for key, value in fields.items()
-        if isinstance(value, str) and value[_MAX_TEXT:]
-    }
-    return {"type": "event", "kind": record["type"], **fields, **shortened}
+    texts = {key: _shown(value) for key, value in fields.items() if isinstance(value, str)}
+    return {"type": "event", "kind": record["type"], **fields, **texts}
+
+
+def _shown(text: str) -> str:
+    return printable(text[:_MAX_TEXT]) + "…" * (len(text) > _MAX_TEXT)

@@ -54,7 +54,7 @@ export function enableControls({ status, link, readOnly, isAnswering }) {
     mark: isRunning,
     "mark-text": isRunning,
     report: hasSeenSession,
-    disarm: status.stim?.armed,
+    disarm: status.stim?.armed !== false, // also when that is not known
     "chat-text": true,
     send: !isAnswering,
   };

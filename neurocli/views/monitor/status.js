@@ -32,6 +32,7 @@ function badges({ status, readOnly }) {
     typeof status.live === "boolean" && [kind, status.live ? "good" : "mark"],
     status.recording && ["Recording", "bad"],
     ...(status.stim?.arms ?? []).map((arm) => [`Armed: ${arm.target}, ${minutes(arm.expires_in)} left`, "bad"]),
+    status.stim === null && ["Arm state unknown", "bad"],
     isNumber(status.battery) && [`Battery ${Math.round(status.battery)}%`, status.battery < 15 ? "warn" : ""],
     status.warnings?.length && [`${status.warnings.length} warning(s)`, "warn", status.warnings.join("\n")],
     readOnly && ["Read-only", ""],
