@@ -14,8 +14,8 @@ _BLOCK = 1024
 
 
 @lru_cache(maxsize=8)
-def _singletons(templates: int) -> tuple[Words, Words]:
-    """A bit set for each sample of a block, and the mask of the bits that start a template.
+def _singletons(templates: int) -> tuple[Words, dict[int, np.uint64]]:
+    """A bit set for each sample of a block, and a mask for each word with bits that start no template.
 
     Template j is bit j // words of word j % words. Its second and third samples are the same bit of the
     next two words, so that moving on by a sample is an offset in memory and needs no shifting.
@@ -29,7 +29,8 @@ def _singletons(templates: int) -> tuple[Words, Words]:
         sets[template + later, word + later] = ones
     mask = np.zeros(words + 2, np.uint64)
     np.bitwise_or.at(mask, word, ones)
-    return sets, mask
+    surplus = np.bitwise_or.reduce(sets) & ~mask
+    return sets, {index: mask[index] for index in np.flatnonzero(surplus).tolist()}
 
 
 def _ones(words: Words) -> int:
@@ -70,20 +71,20 @@ def template_matches(x: Array, radius: float) -> tuple[int, int]:
 
 def _block_matches(members: Indices, low: Indices, high: Indices) -> tuple[int, int]:
     """Matches between every template and those of one block, whose samples are `members` by rank."""
-    sets, mask = _singletons(len(members) - 2)
+    sets, masks = _singletons(len(members) - 2)
     # One allocation: several of this size would each be paged in anew.
-    lowest, near, spare = np.empty((3, len(low) + 1, len(mask)), np.uint64)
+    lowest, near, spare = np.empty((3, len(low) + 1, sets.shape[1]), np.uint64)
     lowest, near, spare = lowest[: len(sets) + 1], near[:-1], spare[:-1]
     lowest[0] = 0
     sets.take(members, axis=0, out=lowest[1:], mode="clip")
     np.bitwise_or.accumulate(lowest, out=lowest)
     lowest.take(high, axis=0, out=near, mode="clip")
     near ^= lowest.take(low, axis=0, out=spare, mode="clip")
-    spare[:] = mask
-    flat, step = near.ravel(), len(mask) + 1
-    alike = spare.ravel()[: -2 * step]
-    alike &= flat[: -2 * step]
-    alike &= flat[step:-step]
+    flat, step = near.ravel(), sets.shape[1] + 1
+    alike = np.bitwise_and(flat[: -2 * step], flat[step:-step], out=spare.ravel()[: -2 * step])
+    for index, mask in masks.items():
+        column = spare[:, index]
+        column &= mask
     twos = _ones(alike)
     alike &= flat[2 * step :]
     return twos, _ones(alike)
@@ -94,7 +95,8 @@ def _places(bits: NDArray[np.bool_]) -> list[list[int]]:
     ones = int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
     places = [[ones ^ ((1 << len(bits)) - 1), ones]]
     for half in (1, 2):
-        places.append([first & (second >> half) for second in places[-1] for first in places[-1]])
+        seconds = [second >> half for second in places[-1]]
+        places.append([first & second for second in seconds for first in places[-1]])
     return places
 
 
