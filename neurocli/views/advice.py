@@ -5,8 +5,7 @@ from rich.text import Text
 
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
-from neurocli.views.summaries import column_table
-from neurocli.views.text import date, fact_table, number, plain
+from neurocli.views.text import column_table, date, fact_table, number, plain
 
 _SIGNAL_NOTES = {None: "There is no good signal, so none was used.", "live": ""}
 

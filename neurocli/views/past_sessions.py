@@ -7,8 +7,17 @@ from rich.text import Text
 
 from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
-from neurocli.views.summaries import column_table
-from neurocli.views.text import BAND_STYLES, bar, date, fact_table, number, plain, size, sparkline
+from neurocli.views.text import (
+    BAND_STYLES,
+    bar,
+    column_table,
+    date,
+    fact_table,
+    number,
+    plain,
+    size,
+    sparkline,
+)
 
 _HEADLINE = (*BAND_STYLES, "focus", "relaxation", "engagement", "stress", "drowsiness", "hr", "rmssd")
 _ARROWS = {"up": "↗ up", "down": "↘ down", "flat": "flat", None: ""}

@@ -4,8 +4,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from neurocli.records.types import Record
-from neurocli.views.summaries import column_table
-from neurocli.views.text import fact_table, plain
+from neurocli.views.text import column_table, fact_table, plain
 
 _HALF_WIDTH = 6
 

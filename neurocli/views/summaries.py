@@ -1,11 +1,10 @@
 """Records that describe something whole: a session, a file, the daemon."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from neurocli.records.durations import format_duration
@@ -19,7 +18,7 @@ from neurocli.views.phase import phase_score_page
 from neurocli.views.processors import processor_line
 from neurocli.views.readings import pipeline_rows, reading_rows
 from neurocli.views.stim import arm_text, stim_status
-from neurocli.views.text import STATE_STYLES, date, fact_table, plain, size, stream_summary
+from neurocli.views.text import STATE_STYLES, column_table, date, fact_table, plain, size, stream_summary
 
 
 def _status(status: Record) -> RenderableType:
@@ -146,15 +145,6 @@ SUMMARIES: dict[str, Callable[[Record], RenderableType]] = {
     "published": _published,
     "processor": processor_line,
 }
-
-
-def column_table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> Table:
-    table = Table(*headings, box=None, header_style="dim", pad_edge=False)
-    for row in rows:
-        table.add_row(
-            *(cell if isinstance(cell, Text) else plain("" if cell is None else cell) for cell in row)
-        )
-    return table
 
 
 def device_table(devices: list[Record]) -> RenderableType:

@@ -1,6 +1,7 @@
 """Small pieces of readable output. Whatever came from a user or a file goes through `plain`."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from rich.table import Table
@@ -84,4 +85,13 @@ def fact_table(rows: list[tuple[str, Any]]) -> Table:
     for name, value in rows:
         if value is not None:
             table.add_row(plain(name), value if isinstance(value, Text | Table) else plain(value))
+    return table
+
+
+def column_table(headings: Iterable[str], rows: Iterable[Iterable[Any]]) -> Table:
+    table = Table(*headings, box=None, header_style="dim", pad_edge=False)
+    for row in rows:
+        table.add_row(
+            *(cell if isinstance(cell, Text) else plain("" if cell is None else cell) for cell in row)
+        )
     return table

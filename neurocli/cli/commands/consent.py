@@ -9,8 +9,7 @@ from neurocli.cli.default_command import app_with_default
 from neurocli.cli.output import Output
 from neurocli.records.notices import tell
 from neurocli.records.types import Record
-from neurocli.views.summaries import column_table
-from neurocli.views.text import date
+from neurocli.views.text import column_table, date
 
 app = app_with_default("list", "Say which providers may be sent your brain data. Bare, it lists them.")
 Recipient = Annotated[

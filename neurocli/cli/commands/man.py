@@ -65,7 +65,7 @@ def _help_instead(name: str) -> None:
 
 
 def _table(pages: list[Record]) -> object:
-    from neurocli.views.summaries import column_table
+    from neurocli.views.text import column_table
 
     return column_table(("page", "what it covers"), ((page["name"], page["title"]) for page in pages))
 

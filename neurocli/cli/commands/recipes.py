@@ -60,7 +60,7 @@ def run(
 
 
 def _table(recipes: list[Record]) -> object:
-    from neurocli.views.summaries import column_table
+    from neurocli.views.text import column_table
 
     table = column_table(("recipe", "what it does"), ((each["name"], each["summary"]) for each in recipes))
     table.caption = "Read one: neuro recipes NAME. Run it: neuro recipes run NAME"

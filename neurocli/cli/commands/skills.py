@@ -38,7 +38,7 @@ def skills(
 
 
 def _table(skills: list[Record]) -> object:
-    from neurocli.views.summaries import column_table
+    from neurocli.views.text import column_table
 
     rows = ((skill["name"], skill["description"].partition(". Use ")[0]) for skill in skills)
     return column_table(("skill", "what it does"), rows)
