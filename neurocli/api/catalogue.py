@@ -57,7 +57,7 @@ def export_catalogue(
 
 def identified(path: Path) -> dict[str, Any]:
     """A recording's files, and what tells whether they have changed."""
-    from neurocli.api.batch.finding import parts_of
+    from neurocli.formats.finding import parts_of
 
     parts = {
         (part.stat().st_dev, part.stat().st_ino): part for part in parts_of(path)[::-1] if part.is_file()

@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 
 from neurocli.api.batch.cache import Cache, key_of
 from neurocli.api.batch.cluster import run_on_worker
-from neurocli.api.batch.finding import find_recordings
 from neurocli.api.batch.job import make_job
 from neurocli.api.batch.pipeline import split_pipeline
 from neurocli.cli.batch_stages import check_words
 from neurocli.cli.input import stdin_has_data
 from neurocli.errors import UsageError
 from neurocli.formats.entities import entities_of
+from neurocli.formats.finding import find_recordings
 
 RATE = 128
 PLUGIN = """

@@ -11,8 +11,8 @@ from tempfile import mkstemp
 from typing import IO
 
 from neurocli import config
-from neurocli.api.batch.finding import parts_of
 from neurocli.api.batch.job import Job
+from neurocli.formats.finding import parts_of
 
 MAX_BYTES = 10**9
 _LEAST_BYTES = 4096  # what an entry takes on disk, however small

@@ -21,10 +21,6 @@ _ONE_THREAD = dict.fromkeys(
 )
 
 
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Worker:
     """It ends, with its stages, when its stdin closes: so also when this process is killed."""
 

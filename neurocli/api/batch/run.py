@@ -14,11 +14,12 @@ from typing import IO
 from neurocli.api.batch import rows
 from neurocli.api.batch.cache import Cache, key_of
 from neurocli.api.batch.cluster import ClusterWorkers
-from neurocli.api.batch.finding import find_recordings
 from neurocli.api.batch.job import Job, make_job
-from neurocli.api.batch.local import LocalWorkers, core_count
+from neurocli.api.batch.local import LocalWorkers
 from neurocli.api.batch.pipeline import split_pipeline
+from neurocli.api.cores import core_count
 from neurocli.errors import NeuroError, UsageError, file_error
+from neurocli.formats.finding import find_recordings
 from neurocli.formats.options import ReadOptions
 from neurocli.records import notices
 from neurocli.records.types import Record

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from neurocli import config
-from neurocli.api.batch.finding import find_recordings
-from neurocli.api.batch.local import core_count
+from neurocli.api.cores import core_count
 from neurocli.api.history import history
 from neurocli.api.importing.one_file import Job, import_file, recognise
 from neurocli.errors import UsageError
+from neurocli.formats.finding import find_recordings
 from neurocli.formats.options import ReadOptions
 from neurocli.records.types import Record
 
