@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurocli.history.minutes import Table
+from neurocli.history.student import half_width, joint_freedom
 
 MAX_BINS = 900
 BLOCK_PER_MEMORY = 1.5
@@ -106,21 +107,13 @@ def block_variance(shares: Table, block: int) -> float:
     return float(sums @ sums / block / (1 - block / size))  # centring took one block's worth away
 
 
-def joint_freedom(parts: list[tuple[float, float]]) -> float:
-    """Satterthwaite's degrees of freedom for a sum of variances, each given with its own."""
-    doubt = sum(variance**2 / freedom for variance, freedom in parts)
-    return sum(variance for variance, _ in parts) ** 2 / doubt if doubt else min(own for _, own in parts)
-
-
 def interval(a: Estimate, b: Estimate, variance: float, freedom: float, risk: float) -> tuple[float, float]:
     """For b − a, whose `variance` may exceed what the two have within themselves.
 
     A positive metric is skewed, so each mean's limits are set on a log scale, and then combined as in
     Zou and Donner 2008.
     """
-    from scipy.special import stdtrit
-
-    delta, reach = b.mean - a.mean, float(stdtrit(freedom, 1 - risk / 2)) * math.sqrt(variance)
+    delta, reach = b.mean - a.mean, half_width(variance, freedom, risk)
     if not (a.positive and b.positive and (within := a.variance + b.variance)):
         return delta - reach, delta + reach
     (a_down, a_up), (b_down, b_up) = (

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from neurocli.history.bootstrap import Estimate, estimate, interval, joint_freedom, persistence
+from neurocli.history.bootstrap import Estimate, estimate, interval, persistence
 from neurocli.history.minutes import Table
 from neurocli.history.series import Series
+from neurocli.history.student import joint_freedom
 
 RISK = 0.05
 """Of any false verdict among all the metrics of one comparison."""

@@ -1,10 +1,10 @@
 """What a person's runs of a protocol say about it. Each run counts once, however long it was."""
 
-import math
 import random
 from statistics import fmean, variance
 from typing import Any
 
+from neurocli.history.student import half_width, joint_freedom
 from neurocli.records.types import Record
 
 LEAST_RUNS = 5
@@ -88,13 +88,10 @@ def _against_rest(practice: list[float], control: list[float]) -> dict[str, Any]
         return {**counts, "effect": None, "ci": None, "verdict": TOO_FEW}
     parts = [(variance(arm) / len(arm), len(arm) - 1) for arm in (practice, control)]
     total = sum(part for part, _ in parts)
-    freedom = total**2 / sum(part**2 / own for part, own in parts) if total else 1.0
-    return {**counts, **_judged(fmean(practice) - fmean(control), total, freedom)}
+    return {**counts, **_judged(fmean(practice) - fmean(control), total, joint_freedom(parts))}
 
 
 def _judged(effect: float, squared_error: float, freedom: float) -> dict[str, Any]:
-    from scipy.special import stdtrit
-
-    reach = float(stdtrit(freedom, 1 - _RISK / 2)) * math.sqrt(squared_error)
+    reach = half_width(squared_error, freedom, _RISK)
     verdict = "higher" if effect > reach else "lower" if effect < -reach else "unclear"
     return {"effect": effect, "ci": [effect - reach, effect + reach], "verdict": verdict}
