@@ -11,6 +11,7 @@ from neurocli.api import files
 from neurocli.api.history import reading_for
 from neurocli.api.sessions import all_statuses
 from neurocli.api.streams import watch
+from neurocli.daemon.wire import RING_SECONDS
 from neurocli.errors import NeuroError, UsageError
 from neurocli.formats import captures
 from neurocli.formats.finished import header_of
@@ -20,8 +21,6 @@ from neurocli.history.stretch import Span, Stretch
 from neurocli.records.codec import sample_count, samples_before, slice_chunk
 from neurocli.records.notices import Warn, warn
 from neurocli.records.types import Record
-
-RING_SECONDS = 60.0
 
 
 def recordings_of(stretch: Stretch, session: Entry) -> list[sqlite3.Row]:
