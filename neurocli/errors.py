@@ -133,11 +133,11 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     return by_folded[matches[0]] if matches else None
 
 
-def suggest(word: str, choices: Iterable[str], noun: str = "Choices") -> str:
+def suggest(word: str, choices: Iterable[str], noun: str = "Choices", most: int = 70) -> str:
     """A hint that gives the nearest choice, and the others if they are few enough to read."""
     choices = list(choices)
     guess = nearest(word, choices)
-    listed = ", ".join(choices[:70]) + (", …" if len(choices) > 70 else "")
+    listed = ", ".join(choices[:most]) + (", …" if len(choices) > most else "")
     return (f"Did you mean {guess!r}? " if guess else "") + f"{noun}: {listed}."
 
 

@@ -9,6 +9,7 @@ from typing import NoReturn
 import typer
 
 from neurocli import __version__
+from neurocli.cli import tree
 from neurocli.cli.parameters import streamline
 from neurocli.cli.root import Root
 from neurocli.errors import Exit, NeuroError, UsageError, printable, unexpected
@@ -16,6 +17,7 @@ from neurocli.records.codec import encode
 from neurocli.records.notices import tell
 
 _LEADING_FLAGS = ("--json", "--text")
+_MAKE_SAMPLE = "neuro replay sim --for 60s > sample.jsonl"
 
 
 class _Signals:
@@ -48,9 +50,20 @@ def _run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         if type(error).__name__ == "NoArgsIsHelpError":  # the help has been shown
             return Exit.USAGE
-        path = getattr(getattr(error, "ctx", None), "command_path", "neuro")
-        raise UsageError("usage", error.format_message(), f"See: {path} --help") from error
+        raise UsageError("usage", error.format_message(), _usage_hint(error)) from error
     return Exit.DONE
+
+
+def _usage_hint(error: typer.TyperException) -> str:
+    """Whoever left an argument out is shown a whole line to type."""
+    context = getattr(error, "ctx", None)
+    see = f"See: {getattr(context, 'command_path', 'neuro')} --help"
+    if not context or type(error).__name__ != "MissingParameter":
+        return see
+    example = next(iter(tree.examples(context.command)), "").partition("  #")[0].strip()
+    if "sample.jsonl" in example and _MAKE_SAMPLE not in example:
+        example = f"{_MAKE_SAMPLE}; {example}"
+    return f"{see}. For example: {example}" if example else see
 
 
 def report(error: NeuroError, as_record: bool) -> None:

@@ -103,7 +103,8 @@ def _counted_back(own: list[Entry], steps: str | None, reference: str, subject: 
     if index < len(own):
         return own[index]
     count = {0: "no session", 1: "only one session"}.get(len(own), f"only {len(own)} sessions")
-    raise _unknown(f"there is no {reference!r}: the history has {count}{_of(subject)}", own)
+    another = " For another, stop any that runs and start again: neuro stop; neuro start sim" if own else ""
+    raise _unknown(f"there is no {reference!r}: the history has {count}{_of(subject)}", own, another)
 
 
 def _by_id(db: Store, reference: str, subject: str | None) -> Entry:

@@ -16,6 +16,7 @@ _EVENT_FIELDS = (
     *("probabilities", "derivation"),
 )
 _NEVER_SPOILED = (*STAMP_FIELDS, "artifact", "quality", "window", "artifacts", "spoiled", "missing", "bad")
+_MOST_LISTED = 12
 _PATIENCE_SECONDS = 3.0
 _PATIENCE_WHEN_AWAITED_SECONDS = 15.0
 
@@ -153,7 +154,10 @@ class FieldCheck:
         elif guess := nearest(word, _EVENT_FIELDS) if not self._guess(field) else None:
             hint = f"Did you mean {guess!r}?"
         elif choices:
-            hint = suggest(word, choices, noun) + " (If it only comes later, add --field NAME.)"
+            is_long = len(choices) > _MOST_LISTED and noun != "Channels"
+            hint = suggest(word, choices, noun, _MOST_LISTED) if is_long else suggest(word, choices, noun)
+            hint += " The metrics are listed by: neuro metrics --list." * is_long
+            hint += " (If it only comes later, add --field NAME.)"
         else:
             hint = "The input has no metrics. Put neuro metrics first, and give any earlier when --pass."
         if len(field) == 1 and not self._guess(field):
