@@ -62,6 +62,7 @@ class BackgroundKeeper:
         while True:
             try:
                 with open_store() as db:
+                    db.execute("PRAGMA cache_size = -256")  # kB: it never rereads the pages of past minutes
                     while self._gather():
                         if self._header and self._keeper.has_news:
                             with transaction(db):
