@@ -4,22 +4,19 @@ import codecs
 import contextlib
 import io
 import os
-import select
 import signal
 import sys
 import termios
 import threading
 from collections.abc import Iterator
 
-from neurocli.cli.person import single_keys
-from neurocli.cli.run_keys import is_in_background
+from neurocli.cli.keyboard import is_in_background, reading_keys, single_keys
 from neurocli.views.top.controls import Controls
 from neurocli.views.top.feed import Feed
 from neurocli.views.top.frame import Frames
 from neurocli.views.top.screen import Screen
 
 _FRAME_SECONDS = 0.15
-_POLL_SECONDS = 0.1
 _REQUEST_SECONDS = 5.0
 
 
@@ -63,6 +60,14 @@ def show(feed: Feed, frames: Frames, controls: Controls, screen: Screen) -> None
 @contextlib.contextmanager
 def _keys_go_to(controls: Controls) -> Iterator[None]:
     """They are read apart from the drawing, so that a disarm does not wait for a slow terminal."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def press(keys: bytes) -> None:
+        if keys:
+            controls.press(decoder.decode(keys))
+        else:
+            controls.quit = True  # the terminal has gone
+
     with contextlib.suppress(termios.error), contextlib.ExitStack() as stack:
         try:
             terminal = os.open("/dev/tty", os.O_RDONLY)
@@ -72,19 +77,5 @@ def _keys_go_to(controls: Controls) -> Iterator[None]:
         controls.has_keys = not is_in_background(terminal)
         if controls.has_keys:
             stack.enter_context(single_keys(terminal))
-            stack.callback((done := threading.Event()).set)
-            threading.Thread(target=_read_keys, args=(terminal, controls, done), daemon=True).start()
+            stack.enter_context(reading_keys(terminal, press, most=1024))
         yield
-
-
-def _read_keys(terminal: int, controls: Controls, done: threading.Event) -> None:
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    with contextlib.suppress(OSError):
-        while not done.is_set():
-            if select.select([terminal], [], [], _POLL_SECONDS)[0] and not done.is_set():
-                if not (keys := os.read(terminal, 1024)):
-                    break
-                controls.press(decoder.decode(keys))
-        else:
-            return
-    controls.quit = True  # the terminal has gone

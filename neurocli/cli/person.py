@@ -3,13 +3,12 @@
 import contextlib
 import os
 import select
-import termios
-import tty
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from neurocli.agent.scope import Scope
 from neurocli.agent.signals import Offer
+from neurocli.cli.keyboard import single_keys
 from neurocli.records.files import write_all
 from neurocli.records.types import Record
 from neurocli.views.reply import harmless
@@ -53,14 +52,3 @@ def person_at_terminal(show: Callable[[Record], None], scope: Scope | None = Non
         if os.isatty(2) and os.tcgetpgrp(terminal := os.open("/dev/tty", os.O_RDWR)) == os.getpgrp():
             return TerminalPerson(terminal, show, scope or Scope())
     return None
-
-
-@contextlib.contextmanager
-def single_keys(terminal: int) -> Iterator[None]:
-    """Whatever was typed ahead is dropped, so that it cannot answer a question that was not yet asked."""
-    usual = termios.tcgetattr(terminal)
-    try:
-        tty.setcbreak(terminal, termios.TCSAFLUSH)
-        yield
-    finally:
-        termios.tcsetattr(terminal, termios.TCSAFLUSH, usual)

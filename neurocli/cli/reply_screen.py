@@ -5,8 +5,8 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
+from neurocli.cli.keyboard import single_keys
 from neurocli.cli.output import Output, write_text
-from neurocli.cli.person import single_keys
 from neurocli.records.types import Record
 from neurocli.views.reply import PlainReply
 

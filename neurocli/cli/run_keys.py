@@ -2,16 +2,11 @@
 
 import contextlib
 import os
-import select
 import signal
-import termios
-import threading
-import tty
 from collections.abc import Iterator
 
 from neurocli.api.protocol_world import Controls
-
-_POLL_SECONDS = 0.1
+from neurocli.cli.keyboard import is_in_background, reading_keys, single_keys
 
 
 @contextlib.contextmanager
@@ -43,33 +38,12 @@ def keys_steer(controls: Controls) -> Iterator[bool]:
     if fd is None or is_in_background(fd):
         yield False
         return
-    usual, done = termios.tcgetattr(fd), threading.Event()
-    reader = threading.Thread(target=_read_keys, args=(fd, controls, done), daemon=True)
-    try:
-        tty.setcbreak(fd, termios.TCSANOW)
-        reader.start()
+
+    def press(key: bytes) -> None:
+        if key in (b"\r", b"\n"):
+            controls.next()
+        elif key in (b"q", b"Q"):
+            controls.stop("you pressed q")
+
+    with single_keys(fd, keep_typed=True), reading_keys(fd, press):
         yield True
-    finally:
-        done.set()
-        with contextlib.suppress(termios.error):  # the terminal has gone
-            termios.tcsetattr(fd, termios.TCSANOW, usual)
-
-
-def is_in_background(fd: int) -> bool:
-    try:
-        return os.tcgetpgrp(fd) != os.getpgrp()
-    except OSError:  # it is not our controlling terminal, so reading it cannot suspend us
-        return False
-
-
-def _read_keys(fd: int, controls: Controls, done: threading.Event) -> None:
-    with contextlib.suppress(OSError):
-        while not done.is_set():
-            if not select.select([fd], [], [], _POLL_SECONDS)[0] or done.is_set():
-                continue
-            if not (key := os.read(fd, 1)):
-                return
-            if key in b"\r\n":
-                controls.next()
-            elif key in b"qQ":
-                controls.stop("you pressed q")
