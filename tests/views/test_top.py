@@ -61,7 +61,7 @@ def test_a_session_is_watched_marked_and_disarmed_until_it_ends(neuro, watch):
     neuro("start", "sim")
     neuro("stim", "arm", "--for", "5m")
     top = watch("exec neuro top")
-    for expected in ("SIMULATED", "ARMED: log", "TP10", "µV", "m\x1b[0m"):
+    for expected in ("SIMULATED", "ARMED: log", "TP10", "µV", " mark"):
         top.see(expected)
     top.press("mqd é\rd")
     top.see("◆ qd é")
