@@ -9,7 +9,7 @@ from neurocli.cli.output import Output
 from neurocli.errors import Exit
 from neurocli.records.notices import warn
 from neurocli.records.types import FILE_FAILED, Record
-from neurocli.views.catalogue import tell_failure
+from neurocli.views.progress import tell_failure
 
 
 def report_files(records: Iterable[Record], output: Output) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from neurocli.api.batch import Tally
 from neurocli.records.notices import tell
 from neurocli.records.types import FILE_FAILED, Record
-from neurocli.views.progress import Update, progress_bar
+from neurocli.views.progress import Update, progress_bar, tell_failure
 
 _LINE_SECONDS = 10.0
 
@@ -28,9 +28,7 @@ class Report:
 
     def noted(self, record: Record) -> Record:
         if record["type"] == FILE_FAILED:
-            tell(f"neuro: {record['file']} failed: {record['message']}")
-            if record["hint"]:
-                tell(f"  {record['hint']}")
+            tell_failure(record)
         return record
 
     def close(self) -> None:

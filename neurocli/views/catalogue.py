@@ -7,12 +7,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from neurocli.formats.entities import ENTITIES
 from neurocli.records.durations import format_duration
-from neurocli.records.notices import tell
 from neurocli.records.types import Record
 from neurocli.views.text import date, fact_table, plain, size
-
-_ENTITIES = ("subject", "task", "run")
 
 
 def imported_line(record: Record) -> RenderableType:
@@ -20,7 +18,7 @@ def imported_line(record: Record) -> RenderableType:
         return plain(f"{outcome:9} {record['warnings'][0]}", "yellow")
     facts = [format_duration(record["duration"])] if record["duration"] is not None else []
     facts.append(f"{record['labels']} label(s)")
-    named = [f"{name} {record[name]}" for name in _ENTITIES if record[name]]
+    named = [f"{name} {record[name]}" for name in ENTITIES if record[name]]
     is_copy = os.path.realpath(record["file"]) != record["path"]
     note = {
         "known": f"the same as {_short(record['path'])}" if is_copy else "already in the history",
@@ -35,16 +33,10 @@ def imported_line(record: Record) -> RenderableType:
     return Text("\n").join([line, *(plain(f"  {text}", "yellow") for text in record["warnings"])])
 
 
-def tell_failure(record: Record) -> None:
-    tell(f"neuro: {record['file']} failed: {record['message']}")
-    if record["hint"]:
-        tell(f"  {record['hint']}")
-
-
 def catalogue_table(records: list[Record]) -> RenderableType:
     if not records:
         return plain("No recordings. Make one with neuro record, or add old ones with neuro import.", "dim")
-    named = [name for name in _ENTITIES if any(record[name] for record in records)]
+    named = [name for name in ENTITIES if any(record[name] for record in records)]
     table = Table(box=None, header_style="dim", pad_edge=False, padding=(0, 1, 0, 0))
     for heading in ("began", "length", *named, "session"):
         table.add_column(heading, no_wrap=True, max_width=16)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from neurocli.errors import printable
+from neurocli.records.notices import tell
+from neurocli.records.types import Record
 
 Update = Callable[..., None]
 
@@ -32,3 +34,9 @@ def progress_bar(title: str, wanted: bool = True) -> Iterator[Update]:
             bar.update(task, completed=done, total=total, note=printable(note))
 
         yield update
+
+
+def tell_failure(record: Record) -> None:
+    tell(f"neuro: {record['file']} failed: {record['message']}")
+    if record["hint"]:
+        tell(f"  {record['hint']}")
