@@ -7,6 +7,7 @@ from typing import Any
 
 from neurocli.api import stim
 from neurocli.daemon.clock import steady
+from neurocli.daemon.spawn import module_command
 from neurocli.errors import NeuroError, RefusedError
 from neurocli.records.types import Record
 
@@ -37,7 +38,7 @@ class HeldArms:
     def _hold(self, target: str) -> None:
         if (expiry := _expiry(target)) is None:
             return
-        release_later = [sys.executable, "-P", "-m", __spec__.name, target, *map(repr, expiry)]
+        release_later = [*module_command(__spec__.name), target, *map(repr, expiry)]
         watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, "watchdog", *release_later],
             stdin=subprocess.PIPE,

@@ -2,7 +2,6 @@
 
 import contextlib
 import subprocess
-import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy as np
 
 from neurocli.api import sessions
 from neurocli.api.streams import selection, watch, watch_lines
+from neurocli.daemon.spawn import module_command
 from neurocli.dsp.spectrum import BANDS
 from neurocli.errors import NeuroError, UsageError, file_error, no_session
 from neurocli.records.codec import decode
@@ -172,7 +172,7 @@ def through_commands(session: str | None, seconds: float, stages: Sequence[Seque
 
 
 def _run_command(words: Sequence[str], lines: bytes) -> bytes:
-    command = [sys.executable, "-P", "-m", "neurocli", *words]
+    command = [*module_command("neurocli"), *words]
     try:
         done = subprocess.run(command, input=lines, capture_output=True, timeout=_STAGE_SECONDS)
     except subprocess.TimeoutExpired:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import subprocess
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from queue import Empty, LifoQueue
@@ -12,6 +11,7 @@ from typing import Any
 
 from neurocli import config
 from neurocli.api.batch.job import Job
+from neurocli.daemon.spawn import module_command
 from neurocli.errors import NeuroError, UsageError
 from neurocli.formats.entities import entities_of
 from neurocli.records.types import Record
@@ -26,7 +26,7 @@ class Worker:
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "neurocli.cli.batch_worker"],
+            module_command("neurocli.cli.batch_worker"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

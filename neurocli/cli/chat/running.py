@@ -6,11 +6,11 @@ import re
 import shlex
 import signal
 import subprocess
-import sys
 from collections.abc import Iterator
 
 from neurocli.agent.scope import Scope
 from neurocli.cli.piped import MAX_BYTES
+from neurocli.daemon.spawn import module_command
 from neurocli.daemon.wire import ERROR_PREFIX
 from neurocli.errors import Exit, NeuroError, UsageError
 
@@ -40,7 +40,7 @@ def parsed(text: str) -> tuple[list[str], str | None]:
 def run(words: list[str], scope: Scope, captures: bool) -> str | None:
     """On the main thread. Returns what was captured, or None after an error or an interruption."""
     whose = {"NEURO_SESSION": scope.session or "", "NEURO_SUBJECT": scope.subject or ""}
-    command = [sys.executable, "-P", "-m", "neurocli", *words]
+    command = [*module_command("neurocli"), *words]
     stdout = subprocess.PIPE if captures else None
     with _ctrl_c_ignored(), subprocess.Popen(command, stdout=stdout, env=os.environ | whose) as child:
         try:
