@@ -37,6 +37,11 @@ def file_named(reference: str) -> Path | None:
     return path.absolute() if is_path and os.path.exists(path) else None  # noqa: PTH110
 
 
+def file_behind(reference: str) -> Path | None:
+    """The file that is named, whole or in part, as by `rest.edf#label:eyes closed`."""
+    return file_named(reference) or file_named(reference.partition("#")[0])
+
+
 @contextmanager
 def stretch_of(
     reference: str,

@@ -120,11 +120,10 @@ def _names(metrics: str) -> list[str]:
 def _admitted(use: Use, reference: str) -> str:
     """A file is held to the rules for reading one, and a session must be this person's."""
     from neurocli.agent.tools.paths import admit_for_reading
-    from neurocli.api.history import file_named
+    from neurocli.api.history import file_behind
 
-    outer = reference.partition("#")[0]
-    if path := file_named(reference) or file_named(outer):
+    if path := file_behind(reference):
         admit_for_reading(use, str(path))
     else:
-        check_history(use, outer)
+        check_history(use, reference.partition("#")[0])
     return reference
