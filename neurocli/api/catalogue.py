@@ -9,7 +9,8 @@ from typing import Any
 from neurocli import config
 from neurocli.api.history import history
 from neurocli.errors import NeuroError, file_error, unexpected
-from neurocli.formats.finished import ENTITIES, identify
+from neurocli.formats.entities import ENTITIES
+from neurocli.formats.finished import identify
 from neurocli.history.recordings import catalogued, facts_of, is_gone
 from neurocli.records.types import FILE_FAILED, Record
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from neurocli.records.types import Record
 
 _BIDS_KEYS = {"subject": "sub", "task": "task", "run": "run"}
+ENTITIES = tuple(_BIDS_KEYS)
 
 
 def entities_of(path: Path, header: Record) -> dict[str, str | None]:

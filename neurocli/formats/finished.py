@@ -15,11 +15,11 @@ from typing import Any
 from neurocli import config
 from neurocli.errors import NeuroError
 from neurocli.formats.compression import open_bytes
+from neurocli.formats.entities import ENTITIES
 from neurocli.records.codec import MAX_LINE_BYTES, decode
 from neurocli.records.types import Record, is_number
 
 FOLDER = "finished"
-ENTITIES = ("subject", "task", "run")
 _END_BYTES = 1 << 16
 _LOOKAHEAD = 20
 

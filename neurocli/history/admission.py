@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from neurocli.formats.finished import ENTITIES
+from neurocli.formats.entities import ENTITIES
 from neurocli.history.entry import Entry, entries, extend, kind_of
 from neurocli.history.events import add_event
 from neurocli.history.measuring import Measured

@@ -12,10 +12,11 @@ from typing import Any
 from neurocli import config
 from neurocli.formats import finished
 from neurocli.formats.captures import is_locked
+from neurocli.formats.entities import ENTITIES
 from neurocli.history.store import Store, transaction
 
 _COLUMNS = (
-    *("session", "path", "member", *finished.ENTITIES, "began", "duration", "bytes", "origin", "files"),
+    *("session", "path", "member", *ENTITIES, "began", "duration", "bytes", "origin", "files"),
     *("reading", "stamp", "fingerprint", "digest", "opening", "first", "clock"),
 )
 _NAMED_BY_NEURO = re.compile(

@@ -11,8 +11,7 @@ from neurocli.api.catalogue import identified
 from neurocli.api.history import began_at, history
 from neurocli.errors import NeuroError, file_error, unexpected
 from neurocli.formats.captures import capture_at, is_locked
-from neurocli.formats.entities import entities_of
-from neurocli.formats.finished import ENTITIES
+from neurocli.formats.entities import ENTITIES, entities_of
 from neurocli.history.admission import Arrival, admit, relocate, rename
 from neurocli.history.content import Content
 from neurocli.history.measuring import Measured, measure_file, open_file
