@@ -5,6 +5,7 @@ from pathlib import Path
 
 from neurocli import config
 from neurocli.errors import NeuroError
+from neurocli.records.files import replace_file
 from neurocli.records.notices import warn
 
 _SLOWEST, _FASTEST = 1.0, 120.0
@@ -24,6 +25,6 @@ def stored_rate(subject: str | None) -> float | None:
 def store_rate(subject: str | None, rate: float) -> None:
     try:
         config.folder("resonance")
-        _path(subject).write_text(f"{rate:g}\n", encoding="utf-8")
-    except (OSError, NeuroError) as error:
+        replace_file(_path(subject), f"{rate:g}\n".encode())
+    except NeuroError as error:
         warn(f"your best breathing rate is not kept: {error}")
