@@ -12,7 +12,7 @@ from neurocli.history.stretch import Span, Stretch, merged
 from neurocli.records.durations import format_duration
 from neurocli.records.notices import tell
 
-_FORMS = "a file, an id, last, last~1, label:TEXT, a date, today, last-night, 7d or 23:00..07:00"
+FORMS = "a file, an id, last, last~1, label:TEXT, a date, today, last-night, 7d or 23:00..07:00"
 _SHORTEST_PREFIX = 4
 # What ends a label that has no duration: the next by the same author or the user, unless that is a mere blip.
 LABEL_END = """
@@ -124,7 +124,7 @@ def _by_id(db: Store, reference: str, subject: str | None) -> Entry:
         raise _unknown(
             f"{reference!r} is neither a file nor a session{_of(subject)}",
             everyone,
-            f" A reference is {_FORMS}.",
+            f" A reference is {FORMS}.",
         )
     return found[0]
 

@@ -5,14 +5,12 @@ import typer
 from neurocli.api import compare as api
 from neurocli.cli import options as opt
 from neurocli.cli.output import Output
+from neurocli.cli.references import First, Second
 from neurocli.records.notices import warn
 from neurocli.views.compare import comparison_page, prewarm_line
 from neurocli.views.progress import progress_bar
 
 app = opt.new_app()
-_FORMS = "a file, an id, last~1, label:TEXT, a date, today, 7d or 23:00..07:00"
-First = Annotated[str, typer.Argument(metavar="[A]", help=f"The stretch to start from: {_FORMS}.")]
-Second = Annotated[str, typer.Argument(metavar="[B]", help="The stretch to set against it.")]
 
 
 @app.command()

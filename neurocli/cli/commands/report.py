@@ -4,6 +4,7 @@ import typer
 
 from neurocli.cli import options as opt
 from neurocli.cli.output import Output
+from neurocli.cli.references import Reference
 from neurocli.views.progress import progress_bar
 
 app = opt.new_app()
@@ -13,9 +14,7 @@ app = opt.new_app()
 @opt.reads_files
 def report(
     reading: dict[str, str],
-    ref: Annotated[
-        str, typer.Argument(metavar="[REF]", help="A file, a session's id, last, label:TEXT, last-night, 7d…")
-    ] = "last",
+    ref: Reference = "last",
     against: Annotated[
         str | None, typer.Argument(metavar="[REF]", help="A second one, to compare it with.")
     ] = None,

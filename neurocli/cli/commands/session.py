@@ -5,6 +5,7 @@ import typer
 from neurocli.api.past_sessions import describe_session
 from neurocli.cli import options as opt
 from neurocli.cli.output import Output
+from neurocli.cli.references import Reference
 from neurocli.views.past_sessions import session_page
 from neurocli.views.progress import progress_bar
 
@@ -15,9 +16,7 @@ app = opt.new_app()
 @opt.reads_files
 def session(
     reading: dict[str, str],
-    reference: Annotated[
-        str, typer.Argument(metavar="[REF]", help="A file, an id, last~1, label:TEXT, a date, today, 7d, ...")
-    ] = "last",
+    reference: Reference = "last",
     subject: opt.Subject = None,
     every_metric: Annotated[
         bool, typer.Option("--all", help="Draw every metric, not just the main ones.")

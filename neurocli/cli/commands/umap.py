@@ -6,8 +6,8 @@ import typer
 
 from neurocli.api import umap as api
 from neurocli.cli import options as opt
-from neurocli.cli.commands.compare import First, Second
 from neurocli.cli.output import Output
+from neurocli.cli.references import First, Second
 from neurocli.records.notices import warn
 from neurocli.views.progress import Update, progress_bar
 from neurocli.views.umap import umap_page
