@@ -2,6 +2,8 @@
 
 import math
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from heapq import merge
 from typing import Any
@@ -116,6 +118,9 @@ class Listener:
     def deliver(self, message: Message) -> None:
         raise NotImplementedError
 
+    def hold(self, is_held: bool) -> None:
+        """While held, it may put by what it is given, to pass that on in one piece."""
+
     def end(self, error: NeuroError | None = None) -> None:
         raise NotImplementedError
 
@@ -156,6 +161,18 @@ class Bus:
             self._offer(listener, message, at)
         self._keep(message)
         return message
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """What is posted within wakes each reader once."""
+        listeners = list(self.listeners)
+        for listener in listeners:
+            listener.hold(True)
+        try:
+            yield
+        finally:
+            for listener in listeners:
+                listener.hold(False)
 
     def attach(self, listener: Listener, at: float, last: float = 0.0, from_start: bool = False) -> None:
         """`last` seconds of the past come first. `from_start` counts what the ring has as still to come."""

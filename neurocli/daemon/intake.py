@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -86,7 +87,8 @@ class Intake:
         elif kind == "error":
             self.failure = NeuroError.from_record(record)
         elif kind != "state" and session.state != "stopped":
-            self.take_signal(session.timing.stamped(record))
+            with session.bus.together() if "marks" in record else nullcontext():
+                self.take_signal(session.timing.stamped(record))
 
     def _take_header(self, record: Record) -> None:
         session = self._session

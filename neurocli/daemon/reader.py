@@ -36,6 +36,7 @@ class Reader(Listener):
         self.gathers = False
         """It gets its records a little later and together, so that it does not vie with a loop for a core."""
         self._gathered: list[bytes] = []
+        self._is_held = False
         self._transport = transport
         self._lossless = lossless
         self._on_relief = on_relief
@@ -84,6 +85,11 @@ class Reader(Listener):
         self._event_bytes += len(line)
         if self._event_count > QUEUE_EVENTS or self._event_bytes > QUEUE_BYTES:
             self._cut_off()
+
+    def hold(self, is_held: bool) -> None:
+        self._is_held = is_held
+        if not (is_held or self.gathers):
+            self._flush()
 
     def end(self, error: NeuroError | None = None) -> None:
         if not self.ended:
@@ -141,6 +147,8 @@ class Reader(Listener):
         if self.gathers and not self._lossless():
             if not self._gathered:
                 asyncio.get_running_loop().call_later(GATHER_SECONDS, self._flush)
+            self._gathered.append(line)
+        elif self._is_held:
             self._gathered.append(line)
         else:
             self._flush(line)
