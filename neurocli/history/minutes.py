@@ -50,7 +50,8 @@ def usable_epochs(epochs: Table) -> NDArray[np.bool_]:
 
     Metrics already leave out each bad channel, and a headband often has two of four bad for a whole session.
     """
-    return (epochs[:, 0] > 0) & (epochs[:, 1] != 0)
+    usable: NDArray[np.bool_] = (epochs[:, 0] > 0) & (epochs[:, 1] != 0)
+    return usable
 
 
 def column_means(table: Table, weights: Table | None = None) -> Table:

@@ -1,9 +1,10 @@
 """Student's t, for comparisons and for the evidence on protocols."""
 
 import math
+from collections.abc import Sequence
 
 
-def joint_freedom(parts: list[tuple[float, float]]) -> float:
+def joint_freedom(parts: Sequence[tuple[float, float]]) -> float:
     """Satterthwaite's degrees of freedom for a sum of variances, each given with its own."""
     doubt = sum(variance**2 / freedom for variance, freedom in parts)
     return sum(variance for variance, _ in parts) ** 2 / doubt if doubt else min(own for _, own in parts)

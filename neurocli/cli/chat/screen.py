@@ -87,7 +87,7 @@ class Screen:
             else:
                 outcome.put(None)
 
-        self.at_next_drawing(lambda: self._app.exit(lent))
+        self.at_next_drawing(lambda: self._app.exit(result=lent))
         if error := outcome.get():
             raise error
 
@@ -144,7 +144,7 @@ class Screen:
         )
         parts = [
             self._part(lambda: self.pending),
-            self._part(lambda: (asked := entry.question) and view.question(asked.text, asked.hint)),
+            self._part(lambda: view.question(asked.text, asked.hint) if (asked := entry.question) else None),
             typed,
             CompletionsMenu(max_height=8),
             Window(FormattedTextControl(self._footer_text), dont_extend_height=True),
