@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from neurocli.agent.context.digest import summarise
 from neurocli.agent.context.domains import Domain
-from neurocli.agent.context.piped import summarise
 from neurocli.agent.context.wording import SCORES, figures, when
 from neurocli.api.history import history
 from neurocli.history.entry import MADE_UP, Entry, entries
