@@ -1,5 +1,4 @@
 import math
-import os
 import re
 import time
 from collections import deque
@@ -10,15 +9,13 @@ import typer
 from neurocli.api import stim as api
 from neurocli.api.sending import Sender
 from neurocli.cli import options as opt
+from neurocli.cli.arming import NO_SIGNAL_CHECK, ask_to_arm
 from neurocli.cli.input import Input, run, stdin_is_piped
 from neurocli.cli.output import Output
 from neurocli.errors import UsageError, printable
-from neurocli.records.durations import format_duration, parse_duration
+from neurocli.records.durations import parse_duration
 from neurocli.records.notices import tell, warn
-from neurocli.records.types import Record
 from neurocli.stim.ledger import read_log
-from neurocli.stim.refusal import Refusal
-from neurocli.stim.targets import Target
 from neurocli.stim.trains import Train
 
 app = opt.new_app(
@@ -37,7 +34,6 @@ Sham = Annotated[
     float, typer.Option(metavar="P", help="Withhold this share of the pulses at random, and log which.")
 ]
 Seed = Annotated[int, typer.Option(metavar="N", min=0, max=2**31, help="Decides which pulses are sham.")]
-_NO_SIGNAL_CHECK = "this target waives the signal check, so the clench stop is lost too: only disarm stops it"
 
 
 @app.command()
@@ -86,35 +82,11 @@ def arm(
         seconds=parse_duration(duration),
         budget=budget,
         allow_replay=allow_replay,
-        confirm=_ask_person,
+        confirm=ask_to_arm,
     )
     if any(arm["target"] == target and not arm["check_signal"] for arm in status["arms"]):
-        warn(_NO_SIGNAL_CHECK)
+        warn(NO_SIGNAL_CHECK)
     output.emit(status)
-
-
-def _ask_person(target: Target, terms: Record) -> bool:
-    """On the terminal itself, so that no pipe can answer."""
-    try:
-        terminal = os.open("/dev/tty", os.O_RDWR)
-    except OSError:
-        raise Refusal(
-            "no-terminal", f"arming {target.name} needs a typed confirmation, and there is no terminal"
-        ) from None
-    ceilings = ", ".join(f"{name} {value:g}" for name, value in target.ceilings.items() if name not in terms)
-    charge = f" and {terms['charge']:g} mC" if math.isfinite(terms["charge"]) else ""
-    lines = [
-        f"Arm {target.name} ({target.backend} on {target.options['port']}), driven by {terms['source']}?",
-        f"  for {format_duration(terms['seconds'])}, and at most {terms['pulses']:g} pulses{charge}",
-        f"  ceilings: {ceilings}",
-        *([] if target.check_signal else [f"  {_NO_SIGNAL_CHECK}"]),
-        f"Type its name, {target.name}, to arm it: ",
-    ]
-    try:
-        os.write(terminal, "\n".join(map(printable, lines)).encode())
-        return os.read(terminal, 1000).decode(errors="replace").strip() == target.name
-    finally:
-        os.close(terminal)
 
 
 @app.command()
