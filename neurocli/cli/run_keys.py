@@ -5,7 +5,7 @@ import os
 import signal
 from collections.abc import Iterator
 
-from neurocli.api.protocol_world import Controls
+from neurocli.api.protocols.world import Controls
 from neurocli.cli.keyboard import is_in_background, reading_keys, single_keys
 
 

@@ -11,7 +11,7 @@ from terminals import on_terminal
 
 import neurocli
 from neurocli.api import evidence, protocols, sessions, streams
-from neurocli.api.protocol_sounds import PITCHES, beep
+from neurocli.api.protocols.sounds import PITCHES, beep
 from neurocli.errors import RefusedError
 from neurocli.protocols import resonance
 from neurocli.views.protocols import run_summary

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from neurocli.api.background_runs import BackgroundRuns
 from neurocli.api.held_arms import HeldArms
+from neurocli.api.protocols.background import BackgroundRuns
 from neurocli.stages.filter import Settings
 
 

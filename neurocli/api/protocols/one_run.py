@@ -7,8 +7,8 @@ from typing import Any
 
 from neurocli import config
 from neurocli.api import evidence
-from neurocli.api.protocol_effects import Effects
-from neurocli.api.protocol_world import SessionWorld
+from neurocli.api.protocols.effects import Effects
+from neurocli.api.protocols.world import SessionWorld
 from neurocli.errors import NeuroError
 from neurocli.protocols import resonance
 from neurocli.protocols.model import Protocol

@@ -14,7 +14,7 @@ from neurocli.records.notices import warn
 from neurocli.records.types import Record
 
 if TYPE_CHECKING:
-    from neurocli.api.protocol_world import Controls
+    from neurocli.api.protocols.world import Controls
 
 Given = str | Path | bytes | Mapping[str, Any] | Protocol
 """A listed protocol's name, a file, a file's contents, or a table in the file format. A `str` is never a path."""
@@ -123,7 +123,7 @@ def _check_extremes(protocol: Protocol) -> None:
 
 def controls() -> "Controls":
     """For `run`: its `next()` and `stop(reason)` may be called from any thread."""
-    from neurocli.api.protocol_world import Controls
+    from neurocli.api.protocols.world import Controls
 
     return Controls()
 
@@ -145,8 +145,8 @@ def run(
     The clock starts when the second record is asked for. With `tick`, a `progress` record comes that often.
     Closing the iterator stops the run, which is still kept. After a failed run's record, its error is raised.
     """
-    from neurocli.api.protocol_run import Run
-    from neurocli.api.protocol_world import SessionWorld
+    from neurocli.api.protocols.one_run import Run
+    from neurocli.api.protocols.world import SessionWorld
 
     protocol = resolve(given, params)
     with contextlib.closing(SessionWorld(session, steered_by or controls())) as world:

@@ -8,8 +8,8 @@ from typing import Any
 
 from neurocli.api import events, speech
 from neurocli.api.notify import notify
-from neurocli.api.protocol_sounds import Beeper
-from neurocli.api.protocol_world import SessionWorld
+from neurocli.api.protocols.sounds import Beeper
+from neurocli.api.protocols.world import SessionWorld
 from neurocli.api.sending import Sender
 from neurocli.errors import NeuroError
 from neurocli.protocols.model import Protocol
