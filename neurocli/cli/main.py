@@ -63,7 +63,7 @@ def _usage_hint(error: typer.TyperException) -> str:
     example = next(iter(tree.examples(context.command)), "").partition("  #")[0].strip()
     if "sample.jsonl" in example and _MAKE_SAMPLE not in example:
         example = f"{_MAKE_SAMPLE}; {example}"
-    return f"{see}. For example: {example}" if example else see
+    return f"For example: {example}" if example else see
 
 
 def report(error: NeuroError, as_record: bool) -> None:

@@ -36,7 +36,7 @@ def protocol_list(protocols: list[Record], by_category: bool) -> RenderableType:
             name = plain(("  " if category else "") + protocol["name"], "cyan")
             about = protocol["title"] if category else protocol["purpose"] or protocol["title"]
             table.add_row(name, minutes(protocol["duration"]), plain(about))
-    return Group(table, plain(f"\n{len(protocols)} listed. Read one with: neuro protocol show NAME", "dim"))
+    return Group(table, "", plain(f"{len(protocols)} listed. Read one with: neuro protocol show NAME", "dim"))
 
 
 def heading(protocol: Record) -> RenderableType:

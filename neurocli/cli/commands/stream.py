@@ -46,7 +46,7 @@ def stream(
 
     Examples:
       neuro stream --for 2s
-      neuro stream metrics --for 5s | jq -c --unbuffered .alpha
+      neuro stream metrics --for 5s | jq -c --unbuffered '.alpha // empty'
       neuro stream --last 10s | neuro metrics
     """
     output = Output(json, text)
