@@ -6,7 +6,7 @@ INSTALLED := $(PREFIX)/lib/neuro
 BASH_COMPLETION := $(PREFIX)/share/bash-completion/completions/neuro
 FISH_COMPLETION := $(PREFIX)/share/fish/vendor_completions.d/neuro.fish
 
-.PHONY: demo test test-install test-live lint bench soak docs install uninstall clean
+.PHONY: demo test test-examples test-install test-live lint bench soak docs install uninstall clean
 
 demo: $(VENV)/.run
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/demo.sh
@@ -14,6 +14,11 @@ demo: $(VENV)/.run
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q neurocli
 	$(BIN)/pytest -n 4 $(ARGS)
+
+# Runs the examples of the README, the docs and the help.
+test-examples: $(VENV)/.dev
+	$(BIN)/python -m compileall -q neurocli
+	$(BIN)/pytest -n 4 tests/manual $(ARGS)
 
 # Installs a wheel and a git URL of the last commit, each in a new environment, and uses them.
 test-install: $(VENV)/.dev

@@ -7,7 +7,7 @@ import pty
 import termios
 
 
-def _take_terminal():
+def take_terminal():
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
@@ -15,7 +15,7 @@ def on_terminal(neuro, line, typed="", after=""):
     """Its exit status, and all that it drew. The keys are typed once it has drawn `after`."""
     ours, theirs = pty.openpty()
     streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
-    running = neuro.spawn_sh(line, env={"TERM": "xterm"}, preexec_fn=_take_terminal, **streams)
+    running = neuro.spawn_sh(line, env={"TERM": "xterm"}, preexec_fn=take_terminal, **streams)
     os.close(theirs)
     drawn = b""
     with contextlib.suppress(OSError):  # how Linux says that the other end has closed

@@ -2,7 +2,6 @@
 
 import datetime
 import gzip
-import struct
 
 import edfio
 import mne
@@ -11,6 +10,7 @@ import pybv
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from xdf_files import write_xdf
 
 from neurocli.errors import NeuroError
 from neurocli.formats.binary import open_binary
@@ -219,31 +219,6 @@ def test_brainvision_files_may_be_renamed_together(tmp_path):
 def eeg_stream(name="amp", stamps=None, values=WAVE, offset=0.0):
     stamps = 100 + np.arange(len(values)) / RATE if stamps is None else stamps
     return name, "EEG", RATE, "O1", stamps, values, offset
-
-
-def write_xdf(path, *streams):
-    def chunk(tag, content):
-        return struct.pack("<BIH", 4, len(content) + 2, tag) + content
-
-    parts = [b"XDF:", chunk(1, b"<info><version>1.0</version></info>")]
-    for number, (name, kind, rate, label, stamps, values, offset) in enumerate(streams, 1):
-        key, text = struct.pack("<I", number), isinstance(values, list)
-        header = (
-            f"<info><name>{name}</name><type>{kind}</type><channel_count>1</channel_count>"
-            f"<nominal_srate>{rate}</nominal_srate><channel_format>{'string' if text else 'float32'}"
-            f"</channel_format><desc><channels><channel><label>{label}</label><unit>microvolts</unit>"
-            "</channel></channels></desc></info>"
-        )
-        parts += [chunk(2, key + header.encode()), chunk(4, key + struct.pack("<dd", 100, offset))]
-        packed = [
-            struct.pack("<Bd", 8, t) + (bytes([1, len(v)]) + v.encode() if text else struct.pack("<f", v))
-            for t, v in zip(stamps, values, strict=True)
-        ]
-        for first in range(0, len(packed), 50):
-            batch = packed[first : first + 50]
-            parts.append(chunk(3, key + bytes([1, len(batch)]) + b"".join(batch)))
-    path.write_bytes(b"".join(parts))
-    return path
 
 
 def test_xdf_markers_and_samples_share_a_clock_and_bursts_are_not_gaps(tmp_path):

@@ -1,0 +1,126 @@
+"""Every example in the README, the docs and the help runs, on a terminal. `make test-examples` runs this."""
+
+import re
+import shlex
+
+import pytest
+from cortex_emulator import CLIENT_ID, SECRET
+from harness import wait_for
+from manual_examples import CTRL_C, CTRL_D, groups, run_typed
+from manual_world import world, write_template
+
+from neurocli.api import sessions
+from neurocli.cli.table import NAMES
+
+GROUPS = groups()
+EXCUSED = {
+    r"^make ": "installs from a package index, or runs the tests or the soak",
+    r"^ollama pull": "downloads a model",
+    r"^neuro start muse-s": "needs a Bluetooth headset",
+    r"--scheduler tcp://head-node": "names another host",
+    r"^neuro serve$|\b8375\b": "uses a fixed port",
+}
+# No line that is run may name any of these, unless it is a stand-in's.
+ELSEWHERE = r"/dev/(?!null)|://|:\d{4}|\bmuse|(^|[|;&(])\s*(ssh|crontab|pipx?|uvx?|curl|git|sudo|make)\s"
+# These go on until they are stopped, or for minutes.
+ENDLESS = (
+    r"neuro stream(?![^|]*--(for|last))|^neuro (when|serve|mcp|bridge|top$|tone alpha$|calibrate$|sleep --live)"
+    r"|^neuro (timer(?! 1s)|chat(?! --list)|record (.*--for 5m|--task)|recipes run focus|emotiv train)"
+    r"|^neuro protocol (run )?(box-breathing|auditory-oddball)(?!.*--dry-run)"
+    r"|^neuro replay (S001|sample.jsonl \|)"
+)
+NEEDS_A_SESSION = (
+    r"neuro (stream|status|label|record |stop|daemon|(at|de)tach|top( --|$)|tone alpha$|calibrate( --for|$)"
+    r"|publish|stim|bridge (lsl|markers|osc --to)|monitor|serve|timer|processors|sleep --live|player)|^neuro when"
+    r"|^neuro protocol (run )?(box|aud)"
+)
+STARTS_A_SESSION = r"^neuro start (?!.* -s )|neurocli\.start|start_session"
+# What the text around an example supposes to have been done.
+SUPPOSED = {
+    r"^neuro stim (send|train).*--target box": "neuro stim arm --target box",
+    r"^neuro (detach|processors output) slow": "neuro attach slow 'neuro metrics --window 4'",
+    r"^neuro chat --(continue|resume)": "neuro ask --continue hello",
+    r"^neuro ask --model gemini": "neuro consent grant gemini",
+    r"^neuro record (rest|night).edf|^neuro record night|^neuro export .* night.edf": "rm rest*.edf night.edf",
+    r"^neuro compare last~1 last \|": "neuro stream --for 12s",
+    r"^neuro record night.jsonl": "rm night.jsonl",
+}
+ANSWERS = {"[y/N]": "y\n", "id (hidden): ": f"{CLIENT_ID}\n", "(hidden): ": f"{SECRET}\n"}
+
+
+def is_excused(line):
+    return any(re.search(pattern, line) for pattern in EXCUSED)
+
+
+def aimed_at(stand_ins, line):
+    """The line with a stand-in for each device and address."""
+    line = re.sub(r"neuro bridge osc(?! --to)", "neuro bridge osc --to 127.0.0.1:57120", line)
+    if "completion zsh" in line:
+        line = "zsh -fec " + shlex.quote(f"autoload compinit; compinit -uD; {line}")
+    swaps = {
+        "cyton:/dev/ttyUSB0": stand_ins.cyton,
+        "127.0.0.1:57120": stand_ins.osc,
+        "http://127.0.0.1:8080": stand_ins.model,
+        "--resume 0915": '--resume "$(neuro chat --list | jq -r .id | head -n 1)"',
+    }
+    rest = re.sub("|".join(map(re.escape, [*swaps, "museMonitor"])), "", line)
+    assert not re.search(ELSEWHERE, rest), f"give it a stand-in or an excuse: {line}"
+    for named, ours in swaps.items():
+        line = line.replace(named, ours)
+    return line
+
+
+def prepare(neuro, line, source):
+    is_running = sessions.status()["state"] not in ("none", "stopped")
+    if re.search(STARTS_A_SESSION, line):
+        if is_running:  # a page lists several ways to start
+            sessions.stop()
+    elif re.search(NEEDS_A_SESSION, line) and not is_running:
+        neuro("start", *source)
+        if re.search("status|label", line):  # these look back
+            wait_for(lambda: sessions.status()["metrics"], "the session's first metrics")
+    for pattern, before in SUPPOSED.items():
+        if re.search(pattern, line):
+            run_typed(neuro, before, ANSWERS)
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    write_template(folder := tmp_path_factory.mktemp("template"))
+    return folder
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("name", [name for name in GROUPS if not all(map(is_excused, GROUPS[name]))])
+def test_the_examples_run(neuro, template, name):
+    lines = [line for line in GROUPS[name] if not is_excused(line)]
+    faults = []
+    with world(neuro, template, lines) as stand_ins:
+        source = ["sim", "--speed", 1 if name == "phase" else 4]
+        if name == "player":
+            source = ["sample.jsonl"]
+        elif any("--target box" in line for line in lines):  # a simulator may not drive hardware
+            source = [stand_ins.cyton]
+        for line in lines:
+            typed = aimed_at(stand_ins, line)
+            prepare(neuro, line, source)
+            key = CTRL_D if line.startswith("neuro chat") else CTRL_C
+            faults.append(run_typed(neuro, typed, ANSWERS, key if re.search(ENDLESS, line) else None))
+        neuro.close()  # before the stand-ins go
+    if any(faults):
+        pytest.fail("\n\n".join(filter(None, faults)), pytrace=False)
+
+
+def test_every_excuse_is_still_needed_and_all_the_help_was_found():
+    lines = [line for group in GROUPS.values() for line in group]
+    assert [pattern for pattern in EXCUSED if not any(re.search(pattern, line) for line in lines)] == []
+    assert set(NAMES) <= set(GROUPS)
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [("neuro status | cat", None), ("echo '{}' | jq .alpha", None), ("echo once", CTRL_C)],
+    ids=["an early stage fails", "a wrong field", "it should have gone on"],
+)
+def test_a_faulty_example_is_caught(neuro, line, key):
+    assert run_typed(neuro, line, {}, key)
