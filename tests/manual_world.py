@@ -23,11 +23,11 @@ from xdf_files import write_xdf
 from neurocli import keys
 
 _FILES = """
+neuro replay sim -o seed=4 --for 60s --speed max | sed 's/eyes open/work/; s/eyes closed/break/' > desk.jsonl
 neuro replay sim -o seed=1 --for 60s > earlier.jsonl
 neuro replay sim --for 60s > sample.jsonl
 neuro replay sim:epoc -o seed=2 --for 60s > wide.jsonl
 neuro replay sim -o seed=3 --for 3m > long.jsonl
-neuro replay sim -o seed=4 --for 60s --speed max | sed 's/eyes open/work/; s/eyes closed/break/' > desk.jsonl
 neuro export earlier.jsonl before.edf
 neuro export sample.jsonl after.edf
 neuro export wide.jsonl rest.edf
