@@ -11,8 +11,8 @@ import orjson
 from neurocli.errors import NeuroError
 from neurocli.records.codec import MAX_LINE_BYTES, decode, decode_text
 from neurocli.records.notices import warn
-from neurocli.records.types import SAMPLE_TYPES, Record
-from neurocli.stages.fields import ABSENT, STAMP_FIELDS, find
+from neurocli.records.types import SAMPLE_TYPES, STAMP_FIELDS, Record
+from neurocli.stages.fields import ABSENT, find
 
 _NOT_EVENTS = frozenset(
     (*SAMPLE_TYPES, "header", "end", "gap", "state", "metrics", "quality", "psd", "tokens", "tone")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from neurocli import config
-from neurocli.api.history import Progress, file_named, reading_for, stretch_of
+from neurocli.api.history import MeasuringProgress, file_named, reading_for, stretch_of
 from neurocli.daemon.spawn import module_command
 from neurocli.errors import NeuroError, UsageError, suggest
 from neurocli.history import comparison_cache as cache
@@ -24,7 +24,7 @@ def compare(
     subject: str | None = None,
     only: Sequence[str] = (),
     reading: Reading = None,
-    progress: Progress | None = None,
+    progress: MeasuringProgress | None = None,
 ) -> list[Record]:
     """A `comparison` for each metric, then one `comparison_summary`."""
     key = _key(a, b, subject, only, reading)

@@ -16,10 +16,10 @@ from neurocli.history.references import narrow, resolve
 from neurocli.history.store import Store, open_store, scratch_store, store_path, transaction
 from neurocli.history.stretch import Span, Stretch
 from neurocli.records.notices import warn
+from neurocli.records.types import is_dated
 
-Progress = Callable[[float, float | None], None]
+MeasuringProgress = Callable[[float, float | None], None]
 """Told the seconds of a file that have been measured, and its length if that is known."""
-_EARLIEST_DATE = 1e8
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def stretch_of(
     reference: str,
     subject: str | None = None,
     reading: dict[str, str] | None = None,
-    progress: Progress | None = None,
+    progress: MeasuringProgress | None = None,
 ) -> Iterator[Stretch]:
     """`OUTER#INNER` is a part of something, like `rest.edf#label:eyes closed` or `last#14:00..14:30`."""
     outer, mark, inner = reference.partition("#")
@@ -64,7 +64,7 @@ def stretch_of(
 
 @contextmanager
 def _file_stretch(
-    name: str, path: Path, reading: dict[str, str], progress: Progress | None
+    name: str, path: Path, reading: dict[str, str], progress: MeasuringProgress | None
 ) -> Iterator[Stretch]:
     with ExitStack() as stack:
         if stored := _imported_stretch(stack, name, path, reading):
@@ -111,4 +111,4 @@ def reading_for(path: Path, reading: dict[str, str]) -> dict[str, str]:
 
 def began_at(path: Path, first: float, last: float) -> float:
     """A file that states no date is taken to have ended when it was last written."""
-    return first if _EARLIEST_DATE < first < 1e11 else path.stat().st_mtime - max(last - first, 0)
+    return first if is_dated(first) else path.stat().st_mtime - max(last - first, 0)

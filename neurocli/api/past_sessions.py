@@ -3,7 +3,7 @@
 from typing import Any
 
 from neurocli import config
-from neurocli.api.history import Progress, history, stretch_of
+from neurocli.api.history import MeasuringProgress, history, stretch_of
 from neurocli.api.sessions import all_statuses
 from neurocli.errors import UsageError, suggest
 from neurocli.history.entry import KINDS, Entry, entries
@@ -77,7 +77,7 @@ def describe_session(
     reference: str = "last",
     subject: str | None = None,
     reading: dict[str, str] | None = None,
-    progress: Progress | None = None,
+    progress: MeasuringProgress | None = None,
 ) -> Record:
     """The `session_summary` of any stretch."""
     from neurocli.history.overview import overview

@@ -13,14 +13,14 @@ from neurocli.history.entry import Entry, entries
 from neurocli.history.references import sessions_of
 from neurocli.history.search import hits, model
 from neurocli.history.search.hits import Hit
-from neurocli.history.search.meaning import Progress, has_meaning, similarities
+from neurocli.history.search.meaning import has_meaning, similarities
 from neurocli.history.search.moments import Moments, comparable
 from neurocli.history.search.ranking import Match, best_labels
 from neurocli.history.search.signatures import signature_of
 from neurocli.history.search.words import Wording, cleaned, word_scores
 from neurocli.history.store import Store
 from neurocli.history.stretch import Stretch
-from neurocli.records.notices import tell
+from neurocli.records.notices import Progress, tell
 
 MODES = ("auto", "words", "meaning")
 FIELDS = {"both": ("text", "context"), "text": ("text",), "context": ("context",)}

@@ -2,7 +2,7 @@
 
 import math
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,14 +15,13 @@ from neurocli.history.recordings import reading_of
 from neurocli.history.sleep import holds_epoch, stored_epochs
 from neurocli.history.stretch import Span, Stretch
 from neurocli.records.durations import format_duration
+from neurocli.records.notices import Progress
 from neurocli.records.types import Record
 from neurocli.stages.sleep.derivations import eeg_derivations
 from neurocli.stages.sleep.hypnogram import hypnograms
 from neurocli.stages.sleep.model import forest
 from neurocli.stages.sleep.night import Choice, Measurements, from_stored, measure
 
-Progress = Callable[[float, float | None, str], None]
-"""Is told the seconds of a file that have been read, its length if that is known, and a note."""
 _BEST_CHANNELS = Choice()
 _SHORTEST_NIGHT_SECONDS = 3600
 _NEEDED_COVER = 0.9  # of a session's usable epochs, for its recordings to be staged instead

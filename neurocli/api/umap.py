@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib.util import find_spec
 
-from neurocli.api.history import Progress, stretch_of
+from neurocli.api.history import MeasuringProgress, stretch_of
 from neurocli.errors import UsageError, missing_extra
 from neurocli.records.types import Record
 
@@ -19,7 +19,7 @@ def umap(
     points: int = POINTS,
     seed: int = 0,
     reading: dict[str, str] | None = None,
-    progress: Progress | None = None,
+    progress: MeasuringProgress | None = None,
     on_embedding: Callable[[int], object] | None = None,
 ) -> list[Record]:
     """A `umap_point` for each epoch, then one `umap`. `on_embedding` is told their number before the slow part."""

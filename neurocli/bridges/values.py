@@ -1,9 +1,8 @@
 """What a bridge may pass on of a `metrics` record."""
 
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import NOT_METRICS, Record, is_number
 from neurocli.stages.fields import is_spoiled
 
-_NOT_METRICS = frozenset(("t", "n", "rx", "seq", "window", "session", "sid", "via"))
 LARGEST = 3e38  # both protocols carry float32
 
 
@@ -12,7 +11,7 @@ def overall_values(record: Record) -> dict[str, float | None]:
     return {
         key: value if fits(value) and not is_spoiled(record, (key,)) else None
         for key, value in record.items()
-        if key not in _NOT_METRICS and (value is None or is_number(value))
+        if key not in NOT_METRICS and (value is None or is_number(value))
     }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import BAND_NAMES, Record, is_number
 
 SECONDS = 10.0
 HISTORY_SECONDS = 70.0
@@ -14,7 +14,6 @@ LEAST_QUALITY = 0.5
 LEAST_CLEAN_SHARE = 0.3
 STILL = 0.5
 _KEYS = ("focus", "stress", "hr")
-_BANDS = ("delta", "theta", "alpha", "beta", "gamma")
 _BREAK_SECONDS = 15.0  # longer than any source takes between records
 _DEEP_DELTA = 0.75  # delta is the largest band of most waking EEG, and that says nothing
 _INDEPENDENT_SECONDS = 2.0
@@ -68,7 +67,7 @@ class Ambient:
             self._began = t - (record.get("window") or 0)
         values = {key: record[key] for key in _KEYS if is_number(record.get(key)) and key not in spoiled}
         shares = {
-            name: [channel.get(band) or 0.0 for band in _BANDS]
+            name: [channel.get(band) or 0.0 for band in BAND_NAMES]
             for name, channel in (record.get("channels") or {}).items()
             if is_number(channel.get("alpha")) and not channel.get("artifact")
         }
@@ -138,7 +137,7 @@ def _dominant(moments: list[_Moment]) -> dict[str, Any] | None:
             rows.setdefault(name, []).append(shares)
     led: dict[str, list[tuple[float, str]]] = {}
     for name, windows in rows.items():
-        share, band = max(zip(map(fmean, zip(*windows, strict=True)), _BANDS, strict=True))
+        share, band = max(zip(map(fmean, zip(*windows, strict=True)), BAND_NAMES, strict=True))
         if len(windows) >= LEAST_CLEAN_SHARE * len(moments) and (band != "delta" or share >= _DEEP_DELTA):
             led.setdefault(band, []).append((share, name))
     if not led:

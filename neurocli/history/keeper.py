@@ -11,11 +11,10 @@ from neurocli.history import minutes
 from neurocli.history.entry import entries, extend
 from neurocli.history.minutes import CHANNEL_KEYS, EPOCH_SECONDS, EPOCHS_PER_MINUTE, SIGNAL_KEYS, Sums, Table
 from neurocli.history.store import Store
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import NOT_METRICS, STAMP_FIELDS, Record, is_number
 
 TAKEN_TYPES = ("metrics", "quality", "sleep_epoch")
-_STAMP = frozenset(("type", "session", "sid", "t", "n", "rx", "seq", "via"))
-_NOT_METRICS = _STAMP | {"window", *SIGNAL_KEYS}
+_NOT_METRICS = NOT_METRICS | {*SIGNAL_KEYS}
 _MAX_KEYS = 128
 
 
@@ -99,7 +98,7 @@ class Keeper:
             )
             save_minute(db, session, index, _with_earlier(db, session, index, epochs), per_channel)
         for record in self._sleep:
-            detail = {k: v for k, v in record.items() if k not in _STAMP and k not in ("stage", "confidence")}
+            detail = {k: v for k, v in record.items() if k not in (*STAMP_FIELDS, "stage", "confidence")}
             db.execute(
                 "REPLACE INTO sleep_epochs VALUES (?, ?, ?, ?, ?)",
                 (session, record["t"], record.get("stage"), record.get("confidence"), orjson.dumps(detail)),

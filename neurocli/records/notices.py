@@ -1,4 +1,4 @@
-"""Warnings for the person at the terminal, from code that does not know where they go."""
+"""Warnings and progress for the person at the terminal, from code that does not know where they go."""
 
 import contextlib
 import sys
@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from neurocli.errors import printable
 
 Warn = Callable[[str], None]
+Progress = Callable[[float, float | None, str], None]
+"""Told how much is done, of how much, and what is being done."""
 _SAID: ContextVar[set[str] | None] = ContextVar("said", default=None)
 
 

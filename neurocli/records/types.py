@@ -11,6 +11,10 @@ Record = Mapping[str, Any]
 SAMPLE_TYPES = ("eeg", "ppg", "motion", "ecg", "eog", "aux")
 EVENT_TYPES = ("label", "gap", "state", "stim")
 DERIVED_TYPES = ("metrics", "quality", "gesture", "trigger", "sleep_epoch", "step", "face", "command")
+STAMP_FIELDS = ("type", "session", "sid", "t", "n", "rx", "seq", "via")
+"""What a record is and where it belongs, as against what it says."""
+NOT_METRICS = frozenset((*STAMP_FIELDS, "window"))
+BAND_NAMES = ("delta", "theta", "alpha", "beta", "gamma")
 FILE_FAILED = "file_failed"
 """What `batch` writes in place of a file's records."""
 REPLY_MARKER, TOOL_MARKER = "agent:reply", "agent:tool"
@@ -73,13 +77,6 @@ class State(Stamp):
     reason: NotRequired[str]
 
 
-class Trigger(Stamp):
-    type: Literal["trigger"]
-    why: str
-    at: NotRequired[float]
-    values: NotRequired[dict[str, Any]]
-
-
 def make_header(source: str, driver: str, streams: dict[str, StreamInfo], live: bool = False) -> Header:
     return Header(type="header", v=FORMAT_VERSION, source=source, live=live, driver=driver, streams=streams)
 
@@ -121,3 +118,8 @@ def main_stream(streams: Mapping[str, Any]) -> str | None:
 
 def is_number(value: object) -> TypeGuard[float]:
     return (type(value) is int or isinstance(value, float)) and -1e300 < value < 1e300
+
+
+def is_dated(t: float) -> bool:
+    """Whether it is a Unix time. Smaller ones count from the start of a file that has no date."""
+    return 1e8 < t < 1e11

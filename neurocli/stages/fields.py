@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from neurocli.errors import UsageError, nearest, suggest
-from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES, Record
+from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES, STAMP_FIELDS, Record
 from neurocli.stages.expression import Field
 
 ABSENT: Any = object()
-STAMP_FIELDS = ("type", "session", "sid", "t", "n", "rx", "seq", "via")
 # These come with occasional records, so their absence so far proves nothing.
 _EVENT_FIELDS = (
     *("text", "by", "duration", "context", "gesture", "onset", "action", "state", "stream", "reason"),

@@ -15,13 +15,13 @@ from neurocli.dsp.faults import MISSING, channel_faults
 from neurocli.errors import NeuroError, UsageError
 from neurocli.records.codec import sample_count
 from neurocli.records.notices import warn
-from neurocli.records.types import Record, is_number, stamp_of
+from neurocli.records.types import STAMP_FIELDS, Record, is_number, stamp_of
 from neurocli.stages import plugins
 from neurocli.stages.base import Stage
 from neurocli.stages.windows import Position, Window, Windower
 
 MAX_WINDOW = 600.0
-_OWN_FIELDS = ("type", "session", "sid", "t", "n", "rx", "seq", "via", "plugin", "channels", "bad", "missing")
+_OWN_FIELDS = (*STAMP_FIELDS, "plugin", "channels", "bad", "missing")
 
 
 class PluginStage(Stage):

@@ -5,10 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from neurocli.errors import NeuroError
-from neurocli.records.types import DERIVED_TYPES, EVENT_TYPES, SAMPLE_TYPES, Record, is_number, stamp_of
+from neurocli.records.types import (
+    DERIVED_TYPES,
+    EVENT_TYPES,
+    SAMPLE_TYPES,
+    STAMP_FIELDS,
+    Record,
+    is_number,
+    stamp_of,
+)
 from neurocli.stages.base import Stage
 from neurocli.stages.expression import Field, Z, parse_expression
-from neurocli.stages.fields import ABSENT, STAMP_FIELDS, FieldCheck, find, is_spoiled
+from neurocli.stages.fields import ABSENT, FieldCheck, find, is_spoiled
 from neurocli.stages.zscores import ZScores
 
 _MOMENTS = (*EVENT_TYPES, "gesture", "step")  # things that happen, as against values that last

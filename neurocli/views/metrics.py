@@ -10,24 +10,11 @@ from rich.table import Table
 from rich.text import Text
 
 from neurocli.records.durations import format_duration
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import STAMP_FIELDS, Record, is_number
 from neurocli.views.text import BAND_LETTERS, BAND_STYLES, bar, clock, fact_table, number, plain, values_text
 
 SCORES = ("focus", "relaxation", "engagement", "meditation", "cognitive_load", "drowsiness", "mood", "stress")
-_NOT_METRICS = (
-    "type",
-    "session",
-    "sid",
-    "t",
-    "n",
-    "rx",
-    "seq",
-    "via",
-    "label",
-    "onset",
-    "windows",
-    "duration",
-)
+_NOT_METRICS = (*STAMP_FIELDS, "label", "onset", "windows", "duration")
 _BESIDE_THE_BANDS = {"focus": "focus", "relaxation": "relax", "hr": "♥"}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from neurocli.records.types import Record
+from neurocli.records.types import Record, is_dated
 from neurocli.views.text import bar, clock, date, fact_table, plain
 
 STAGE_STYLES = {"W": "yellow", "REM": "magenta", "N1": "cyan", "N2": "bright_blue", "N3": "blue"}
@@ -43,7 +43,7 @@ def sleep_pages(records: Sequence[Record], width: int) -> RenderableType:
 
 
 def _title(night: Record) -> Text:
-    began = f"  from {date(night['t'])[:-3]}" if _is_dated(night["t"]) else ""
+    began = f"  from {date(night['t'])[:-3]}" if is_dated(night["t"]) else ""
     return Text.assemble(plain(night["ref"], "bold"), plain(f"{began}  {_length(night['duration'])}", "dim"))
 
 
@@ -107,9 +107,5 @@ def _length(seconds: float) -> str:
     return f"{hours} h {minutes:02} min" if hours else f"{seconds / 60:g} min"
 
 
-def _is_dated(t: float) -> bool:
-    return ":" in clock(t)
-
-
 def _moment(t: float) -> str:
-    return clock(t)[:5] if _is_dated(t) else "{}:{:02}".format(*divmod(int(t // 60), 60))
+    return clock(t)[:5] if is_dated(t) else "{}:{:02}".format(*divmod(int(t // 60), 60))

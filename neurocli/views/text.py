@@ -8,14 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from neurocli.errors import printable
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import NOT_METRICS, Record, is_dated, is_number
 
 BAND_STYLES = {"delta": "blue", "theta": "cyan", "alpha": "green", "beta": "yellow", "gamma": "magenta"}
 BAND_LETTERS = dict(zip(BAND_STYLES, "δθαβγ", strict=True))
 STATE_STYLES = {"streaming": "green", "connecting": "yellow", "paused": "yellow", "stalled": "red"}
-_NOT_VALUES = ("type", "session", "sid", "t", "n", "rx", "seq", "via", "window")
 _BLOCKS = "▁▂▃▄▅▆▇█"
-_EARLIEST_DATE = 1e8  # smaller times count from the start of a file that has no date
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -26,15 +24,13 @@ def plain(value: object, style: str = "") -> Text:
 def clock(t: Any) -> str:
     if not is_number(t):
         return " " * 10
-    if _EARLIEST_DATE < t < 1e11:
+    if is_dated(t):
         return time.strftime("%H:%M:%S", time.localtime(t)) + f".{int(t % 1 * 10)}"
     return f"{t:9.2f}s"
 
 
 def date(t: float) -> str:
-    return (
-        time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(t)) if _EARLIEST_DATE < t < 1e11 else "not stated"
-    )
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(t)) if is_dated(t) else "not stated"
 
 
 def number(value: Any) -> str:
@@ -48,7 +44,7 @@ def _whole(value: Any) -> Any:
 
 
 def values_text(record: Record) -> Text:
-    shown = {k: v for k, v in record.items() if k not in _NOT_VALUES and not isinstance(v, dict | list)}
+    shown = {k: v for k, v in record.items() if k not in NOT_METRICS and not isinstance(v, dict | list)}
     return plain("  ".join(f"{key} {number(value)}" for key, value in shown.items()))
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from neurocli.agent.context.wording import SCORES, figure, when
-from neurocli.records.types import is_number
+from neurocli.records.types import is_dated, is_number
 
 PLUMBING = frozenset(("type", "sid", "n", "rx", "seq", "via", "v", "pid", "driver_pid", "window"))
 _BULK = frozenset(("course", "channels", "missing", "spoiled", "streams", "processors", "data"))
@@ -39,7 +39,7 @@ def brief(value: Any, count: int, depth: int = 0) -> str:
 
 
 def _is_date(key: str, value: Any) -> bool:
-    return key in _TIMES and is_number(value) and 1e8 < value < 1e11
+    return key in _TIMES and is_number(value) and is_dated(value)
 
 
 def _is_small(value: Any) -> bool:

@@ -3,12 +3,11 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import Record, is_dated, is_number
 
 MOST_ITEMS = 20
 _MOST_CHARACTERS = 300
 _TIMES = ("t", "time", "start", "end", "started")
-_UNIX_TIMES = (1e8, 1e11)
 
 
 def line(record: Record, only: Iterable[str] | None = None) -> str:
@@ -26,7 +25,7 @@ def listing(rows: Sequence[str], if_none: str, most: int = MOST_ITEMS) -> str:
 
 def _value(key: str, value: object) -> str:
     if is_number(value):
-        if key in _TIMES and _UNIX_TIMES[0] < value < _UNIX_TIMES[1]:
+        if key in _TIMES and is_dated(value):
             return time.strftime("%Y-%m-%dT%H:%M", time.localtime(value))
         return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
     if isinstance(value, Mapping):

@@ -7,10 +7,10 @@ from neurocli.agent.tools.compact import line, listing
 from neurocli.agent.tools.ownership import check_history, own_status
 from neurocli.agent.tools.use import Use
 from neurocli.errors import UsageError, suggest
-from neurocli.records.types import Record
+from neurocli.records.types import BAND_NAMES, Record
 
 _SCORES = ("focus", "stress", "relaxation", "drowsiness")
-_USUAL = (*_SCORES, "cognitive_load", "mood", "delta", "theta", "alpha", "beta", "gamma", "hr", "rmssd")
+_USUAL = (*_SCORES, "cognitive_load", "mood", *BAND_NAMES, "hr", "rmssd")
 
 
 def status(use: Use) -> str:

@@ -10,10 +10,8 @@ from neurocli.api.plotting.material import Material, View
 from neurocli.api.raw import raw_signal
 from neurocli.history.series import load_series
 from neurocli.history.stretch import Stretch
+from neurocli.records.notices import Progress
 from neurocli.records.types import Record
-
-Progress = Callable[[float, float | None, str], None]
-"""Told the seconds done, their total if known, and what is being done."""
 
 
 class Layout:

@@ -13,14 +13,13 @@ from neurocli.api.plotting.spectra import Spectra
 from neurocli.errors import NeuroError
 from neurocli.history.events import KEPT_TYPES
 from neurocli.records.reader import BadRecordError
-from neurocli.records.types import SAMPLE_TYPES, Record, is_marker, is_number
+from neurocli.records.types import NOT_METRICS, SAMPLE_TYPES, Record, is_marker, is_number
 from neurocli.stages.choices import rows_of
 
 RESULT_TYPES = ("erp", "sleep_epoch", "sleep", "comparison", "comparison_summary", "umap_point", "umap")
 PAUSE_SECONDS = 4.0
 """Left empty between sessions that are laid end to end."""
 _MOST_RESULTS = 50_000
-_NOT_METRICS = ("t", "n", "rx", "seq", "window")
 _OVERRUN_SECONDS = 2.0  # streams are not interleaved exactly
 
 
@@ -125,7 +124,7 @@ class Gatherer:
 
     def _metrics(self, record: Record, t: float) -> None:
         if not self.material.courses:
-            keys = [k for k, v in record.items() if k not in _NOT_METRICS and (v is None or is_number(v))]
+            keys = [k for k, v in record.items() if k not in NOT_METRICS and (v is None or is_number(v))]
             self.material.courses = Courses(list(dict.fromkeys(keys[:256])), t)
         courses = self.material.courses
         values = [[record[key] if is_number(record.get(key)) else np.nan] for key in courses.keys]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from neurocli import config
 from neurocli.agent.tools.paths import located
-from neurocli.api.history import file_named
+from neurocli.api.history import file_behind
 from neurocli.errors import NeuroError, RefusedError, suggest
 from neurocli.sources.spec import parse_source
 
@@ -36,7 +36,7 @@ def readable(given: str) -> Path:
 
 
 def stretch(reference: str) -> str:
-    if path := file_named(reference) or file_named(reference.partition("#")[0]):
+    if path := file_behind(reference):
         readable(str(path))
     return reference
 

@@ -13,7 +13,7 @@ from neurocli.bridges.neuroskill.scope import Scope
 from neurocli.dsp.sleep_features import EPOCH_SECONDS
 from neurocli.history.series import load_series
 from neurocli.history.stretch import Stretch
-from neurocli.records.types import Record
+from neurocli.records.types import BAND_NAMES, Record
 
 _EPOCH_MINUTES = EPOCH_SECONDS / 60
 
@@ -47,7 +47,7 @@ def _bands(stretch: Stretch, times: list[float]) -> list[dict[str, float | None]
     series = load_series(stretch)
     moments = series.t + np.array([span.session.unix_time(0) for span in stretch.spans])[series.span]
     means = (series.means((moments >= t) & (moments < t + EPOCH_SECONDS)) for t in times)
-    return [words.renamed({band: _scaled(own.get(band), 1) for band in words.BANDS}) for own in means]
+    return [words.renamed({band: _scaled(own.get(band), 1) for band in BAND_NAMES}) for own in means]
 
 
 def analysis(night: Record, stages: list[str]) -> Reply:

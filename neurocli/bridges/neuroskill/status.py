@@ -13,7 +13,7 @@ from neurocli.bridges.neuroskill.request import Reply, Request
 from neurocli.bridges.neuroskill.scope import Scope, period_of
 from neurocli.errors import NeuroError
 from neurocli.history.entry import MADE_UP
-from neurocli.records.types import Record
+from neurocli.records.types import BAND_NAMES, Record
 
 _STATES = {
     "streaming": "connected",
@@ -30,7 +30,7 @@ _TODAY_KEPT_SECONDS = 300
 def status(scope: Scope, _: Request) -> Reply:
     now, listed = sessions.status(scope.session), scope.listed()
     sids, scores = [session["sid"] for session in listed], words.live_scores(now)
-    bands = {key: scores[key] for key in map(words.metric_name, words.BANDS) if key in scores}
+    bands = {key: scores[key] for key in map(words.metric_name, BAND_NAMES) if key in scores}
     stages = holdings.stages_since(sids, time.time() - _SLEEP_SECONDS)
     recent = holdings.newest_labels(sids, _RECENT_LABELS)
     return {

@@ -9,10 +9,9 @@ from neurocli.bridges.values import overall_values
 from neurocli.dsp.montage import site
 from neurocli.dsp.sleep_features import EPOCH_SECONDS as SLEEP_EPOCH_SECONDS
 from neurocli.history.minutes import EPOCH_SECONDS
-from neurocli.records.types import Record
+from neurocli.records.types import BAND_NAMES, Record
 
 Value = TypeVar("Value")
-BANDS = ("delta", "theta", "alpha", "beta", "gamma")
 STAGES = {"W": "wake", "N1": "n1", "N2": "n2", "N3": "n3", "REM": "rem"}
 """In the order of their numbers."""
 GRADES = {"good": 1.0, "noisy": 0.5, "flat": 0.0, "railed": 0.0}
@@ -28,7 +27,7 @@ _SLOTS = {
 
 
 def metric_name(key: str) -> str:
-    return f"rel_{key}" if key in BANDS else key
+    return f"rel_{key}" if key in BAND_NAMES else key
 
 
 def renamed(metrics: Mapping[str, Value]) -> dict[str, Value]:

@@ -10,9 +10,9 @@ from neurocli.formats.options import ReadOptions
 from neurocli.formats.text.layout import Layout, Stream, VendorMetrics, axes, motion, named
 from neurocli.formats.text.stamps import TimeColumn, typical_step
 from neurocli.formats.text.table import Block, Table
+from neurocli.records.types import BAND_NAMES
 
 ELECTRODES = ("TP9", "AF7", "AF8", "TP10")
-_BANDS = ("delta", "theta", "alpha", "beta", "gamma")
 _PPG = ("ambient", "ir", "red")
 _EEG_RATES = (256.0, 220.0, 500.0)
 _UNSIGNED_RANGE = [0.0, 1682.815]
@@ -53,8 +53,8 @@ def muse_lab(table: Table, options: ReadOptions) -> Layout | None:
 
 def mind_monitor(table: Table, options: ReadOptions) -> Layout | None:
     time, eeg = table.first("timestamp"), table.each(f"RAW_{name}" for name in ELECTRODES)
-    bands = table.each(f"{band}_{name}" for name in ELECTRODES for band in _BANDS)
-    has_bands = len(bands) == len(ELECTRODES) * len(_BANDS)
+    bands = table.each(f"{band}_{name}" for name in ELECTRODES for band in BAND_NAMES)
+    has_bands = len(bands) == len(ELECTRODES) * len(BAND_NAMES)
     if time is None or not (eeg or has_bands):
         return None
     layout = Layout("mind-monitor", {}, time, table.find("elements"))
@@ -99,7 +99,7 @@ class _BandPowers:
         self.columns = bands + self._contact + self._worn
 
     def rows(self, block: Block) -> Iterator[tuple[int, dict[str, Any]]]:
-        logs = block.matrix(self._bands).T.reshape(-1, len(ELECTRODES), len(_BANDS))
+        logs = block.matrix(self._bands).T.reshape(-1, len(ELECTRODES), len(BAND_NAMES))
         usable = (np.abs(logs) < 30).all(axis=2) & (logs != 0).any(axis=2)
         if self._contact:
             usable &= ~(block.matrix(self._contact).T >= _BAD_CONTACT)
@@ -117,7 +117,7 @@ class _BandPowers:
 
 
 def _band_fields(powers: list[float]) -> dict[str, Any]:
-    keys = [*_BANDS, *(f"{band}_abs" for band in _BANDS)]
+    keys = [*BAND_NAMES, *(f"{band}_abs" for band in BAND_NAMES)]
     total = sum(powers)
     if math.isnan(total):
         return {**dict.fromkeys(keys), "missing": dict.fromkeys(keys, "poor contact")}

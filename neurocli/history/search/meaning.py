@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -13,9 +13,7 @@ from neurocli.history.events import folded
 from neurocli.history.search.model import Encoder
 from neurocli.history.search.words import IN_SCOPE, Wording
 from neurocli.history.store import Store, transaction
-
-Progress = Callable[[float, float | None, str], None]
-"""Told how much is done, of how much, and what is being done."""
+from neurocli.records.notices import Progress
 
 LEAST_SIMILARITY = 0.28
 _SURELY_RELEVANT = 0.4

@@ -6,16 +6,16 @@ import numpy as np
 
 from neurocli.history.entry import Entry
 from neurocli.history.minutes import Table
-from neurocli.history.search.meaning import Progress
 from neurocli.history.search.signatures import MOMENT_SECONDS, WIDTH, distances, indexed, session_signatures
 from neurocli.history.store import Store
 from neurocli.history.stretch import Span, Stretch
+from neurocli.records.notices import Progress
+from neurocli.records.types import is_dated
 
 NEIGHBOURHOOD_SECONDS = 30.0
 _FARTHEST = 0.3
 _EPISODE_SECONDS = 120.0
 _CROWDING = 1.3
-_EARLIEST_DATE = 1e8
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Moments:
         spans: list[Span] = []
         for session in self._sessions:
             overlaps = session.first < file.last and file.first < session.last
-            ran_then = overlaps and session.kind != "imported" and file.first > _EARLIEST_DATE
+            ran_then = overlaps and session.kind != "imported" and is_dated(file.first)
             theirs = self._index[session.id].features
             is_copy = theirs.shape == own.shape and np.allclose(theirs, own, atol=0.01, equal_nan=True)
             if ran_then or (overlaps and (is_copy or session.id in listed)):

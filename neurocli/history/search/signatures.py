@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from neurocli.dsp.spectrum import BANDS
 from neurocli.history.entry import Entry
 from neurocli.history.minutes import EPOCH_SECONDS, Table
-from neurocli.history.search.meaning import Progress, save_unless_busy
+from neurocli.history.search.meaning import save_unless_busy
 from neurocli.history.series import Series, load_series
 from neurocli.history.store import Store
 from neurocli.history.stretch import Span, Stretch
+from neurocli.records.notices import Progress
 
 MOMENT_SECONDS = 10.0
 WIDTH = len(BANDS) + 1

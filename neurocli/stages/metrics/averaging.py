@@ -8,9 +8,8 @@ from typing import Any
 
 from neurocli.errors import NeuroError
 from neurocli.records.codec import decode, encode
-from neurocli.records.types import Record, is_marker, is_number, main_stream, stamp_of
+from neurocli.records.types import NOT_METRICS, Record, is_marker, is_number, main_stream, stamp_of
 
-_NOT_METRICS = frozenset(("t", "n", "rx", "seq", "window"))
 _ROUNDING = 1e-5
 Key = tuple[str | None, str]  # a channel, or None for overall, and a metric
 
@@ -19,7 +18,7 @@ def clean_values(record: Record) -> Iterator[tuple[Key, float | None]]:
     """Each metric of a record; None where it is null or spoiled."""
     spoiled = record.get("spoiled", record if record.get("artifact") else ())
     for key, value in record.items():
-        if key not in _NOT_METRICS and (value is None or is_number(value)):
+        if key not in NOT_METRICS and (value is None or is_number(value)):
             yield (None, key), None if key in spoiled and key != "quality" else value
     channels = record.get("channels")
     for name, values in channels.items() if isinstance(channels, dict) else ():

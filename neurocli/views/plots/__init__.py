@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from neurocli.api.plotting.from_history import Progress
 from neurocli.api.plotting.from_records import gather
 from neurocli.api.plotting.material import Material, View
 from neurocli.api.reports import slug
 from neurocli.errors import NeuroError, UsageError, suggest
+from neurocli.records.notices import Progress
 from neurocli.records.types import Record
 from neurocli.views.plots import metrics, page, results, signals
 from neurocli.views.plots.canvas import Chart, image

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from neurocli.api import files
-from neurocli.api.history import Progress as MeasuringProgress
-from neurocli.api.history import file_named, reading_for, stretch_of
-from neurocli.api.plotting.from_history import Layout, Progress
+from neurocli.api.history import MeasuringProgress, file_behind, file_named, reading_for, stretch_of
+from neurocli.api.plotting.from_history import Layout
 from neurocli.api.plotting.from_records import gather
 from neurocli.api.plotting.material import Material, View
 from neurocli.api.raw import labelled_signal, no_raw_signal
 from neurocli.errors import NeuroError
 from neurocli.records.durations import format_duration
+from neurocli.records.notices import Progress
 from neurocli.records.types import Record
 from neurocli.stages.base import run_stage
 from neurocli.stages.epochs import Epochs
@@ -73,7 +73,7 @@ class Request:
 
     def _is_simulated(self, reference: str) -> bool:
         with suppress(NeuroError):
-            if path := file_named(reference) or file_named(reference.partition("#")[0]):
+            if path := file_behind(reference):
                 return bool(next(files.read(path, **reading_for(path, self.reading))).get("simulated"))
             with stretch_of(reference, self.subject) as stretch:
                 return any(session.kind == "simulated" for session in stretch.sessions)

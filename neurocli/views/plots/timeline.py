@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from neurocli.api.plotting.material import Material
 from neurocli.records.samples import Array
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import Record, is_dated, is_number
 from neurocli.views.plots.canvas import INK, MUTED, ORANGE, RED, RULE, TEAL, VIOLET, as_text
 
 _STEPS = (
@@ -31,10 +31,6 @@ _STEPS = (
 _TICKS = 8
 _LETTERS_ACROSS = 135
 _PLACES = 1000  # marks nearer than one of these would be drawn on each other
-
-
-def is_dated(t: float) -> bool:
-    return 1e8 < t < 1e11
 
 
 def day_and_time(t: float) -> str:

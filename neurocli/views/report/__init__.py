@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from neurocli.api.plotting.from_history import Progress
 from neurocli.api.reports import home_report
 from neurocli.errors import UsageError
+from neurocli.records.notices import Progress
 from neurocli.records.types import Record
 from neurocli.views.plots.gathering import Request
 from neurocli.views.plots.page import document

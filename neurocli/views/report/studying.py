@@ -10,9 +10,9 @@ from neurocli.history.entry import Entry
 from neurocli.history.overview import overview
 from neurocli.history.protocol_runs import runs_of
 from neurocli.history.stretch import Stretch
-from neurocli.records.types import Record
+from neurocli.records.types import Record, is_dated
 from neurocli.views.plots.gathering import Request, note_cover
-from neurocli.views.plots.timeline import day_and_time, is_dated
+from neurocli.views.plots.timeline import day_and_time
 
 
 @dataclass(frozen=True)

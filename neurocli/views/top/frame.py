@@ -5,6 +5,7 @@ import time
 from rich.text import Text
 
 from neurocli.records.durations import format_duration
+from neurocli.records.types import is_dated
 from neurocli.views.text import STATE_STYLES, clock, plain
 from neurocli.views.top.board import Board
 from neurocli.views.top.controls import Controls
@@ -66,7 +67,9 @@ def _title(board: Board, controls: Controls, width: int) -> Text:
     elif board.status:
         right.insert(0, Text("not recording", "dim"))
     if board.now is not None and width >= 80:
-        right.append(Text(clock(board.now).strip().rpartition(".")[0] + "s" * (board.now < 1e8), "dim"))
+        right.append(
+            Text(clock(board.now).strip().rpartition(".")[0] + "s" * (not is_dated(board.now)), "dim")
+        )
     left, end = Text("  ").join(facts), Text("  ").join(right)
     source = str(board.header.get("source") or board.name).rpartition("/")[2]
     session = board.header.get("session", "default")

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from neurocli import config
 from neurocli.api import recent, reports, sessions
-from neurocli.api.history import file_named, stretch_of
+from neurocli.api.history import file_behind, stretch_of
 from neurocli.bridges.mcp import places
 from neurocli.bridges.mcp.shapes import listing, many, reply
 from neurocli.bridges.mcp.state import State
@@ -29,7 +29,7 @@ def _plot_file(given: str | None, kind: str) -> Path:
 
 
 def _sids_of(reference: str, subject: str | None) -> list[str]:
-    if file_named(reference) or file_named(reference.partition("#")[0]):
+    if file_behind(reference):
         return []
     with stretch_of(reference, subject) as found:
         return [session.sid for session in found.sessions]
