@@ -1,16 +1,12 @@
 """What the companion remembers of a person: one Markdown file, which they can read and edit."""
 
 import codecs
-import fcntl
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from neurocli import config
 from neurocli.errors import NeuroError, file_error
 from neurocli.records.codec import decode_text
-from neurocli.records.files import replace_file
+from neurocli.records.files import replace_file, turn_in
 
 MAX_CHARACTERS = 20_000
 _MAX_BYTES = 2**20  # a file that was edited by hand may be past the limit, and must still be readable
@@ -42,7 +38,7 @@ def append(subject: str | None, text: str) -> None:
     """Adds a line, unless it is there already."""
     if not (text := text.strip()):
         raise NeuroError("bad-memory", "there is nothing to remember", "Give some text.")
-    with _locked():
+    with turn_in(config.folder()):  # two conversations may remember something at once
         kept = read(subject).strip()
         if f"\n{text}\n" not in f"\n{kept}\n":
             _save(subject, f"{kept}\n{text}")
@@ -50,7 +46,7 @@ def append(subject: str | None, text: str) -> None:
 
 def write(subject: str | None, text: str) -> None:
     """Replaces all of it."""
-    with _locked():
+    with turn_in(config.folder()):  # two conversations may remember something at once
         _save(subject, text)
 
 
@@ -70,14 +66,3 @@ def _save(subject: str | None, text: str) -> None:
         )
     _ensure_folder(subject)
     replace_file(path(subject), f"{text}\n".encode(errors="replace") if text else b"")
-
-
-@contextmanager
-def _locked() -> Iterator[None]:
-    """Two conversations may remember something at once. The file is replaced, so its folder is locked."""
-    fd = os.open(config.folder(), os.O_RDONLY)
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(fd)

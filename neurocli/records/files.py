@@ -3,6 +3,8 @@
 import fcntl
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from neurocli.errors import NeuroError, file_error
@@ -34,17 +36,33 @@ def write_all(fd: int, data: bytes) -> None:
         done += os.write(fd, memoryview(data)[done:])
 
 
-def replace_file(path: Path, data: bytes) -> None:
-    """Whole or not at all, and private to the user."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+def replace_file(path: Path, data: bytes, mode: int = 0o600) -> None:
+    """Whole or not at all, and by default private to the user."""
+    draft = path.with_name(f".neuro-{os.urandom(4).hex()}")
     try:
         fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             write_all(fd, data)
+            if mode != 0o600:
+                os.fchmod(fd, mode)
             os.fsync(fd)
         finally:
             os.close(fd)
         draft.replace(path)
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise file_error(path, error, "write") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def turn_in(folder: Path) -> Iterator[None]:
+    """Keeps two processes from checking and changing one folder at the same moment."""
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # a file system without locks
+            fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)

@@ -1,7 +1,6 @@
 """A person's stored baseline, one for each montage. The simulator's is kept apart from any person's."""
 
 import math
-import os
 import shlex
 import time
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from zlib import crc32
 from neurocli import config
 from neurocli.errors import NeuroError, file_error
 from neurocli.records.codec import decode, encode
+from neurocli.records.files import replace_file
 from neurocli.records.types import Record, is_number
 
 BASELINE_VERSION = 1
@@ -105,11 +105,9 @@ def save_baseline(header: Record, subject: str | None, baseline: Baseline, findi
     path = baseline_path(header, subject)
     config.folder("baselines")
     stored = {**findings, "type": "baseline", "v": BASELINE_VERSION, **vars(baseline)}
-    partial = path.with_suffix(f".{os.getpid()}.part")
     try:
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        partial.write_bytes(encode(stored))
-        partial.replace(path)
     except OSError as error:
         raise file_error(path, error, "write") from error
+    replace_file(path, encode(stored))
     return path

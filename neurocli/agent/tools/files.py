@@ -4,7 +4,6 @@ import codecs
 import difflib
 import os
 import re
-import shutil
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from neurocli.agent.tools.personal import is_personal, is_recording_by_name
 from neurocli.agent.tools.secrets import without_keys
 from neurocli.agent.tools.use import Use
 from neurocli.errors import NeuroError, RefusedError, file_error
+from neurocli.records.files import replace_file
 
 MAX_BYTES = 2**21
 _PAGE_CHARACTERS = 12_000
@@ -87,7 +87,7 @@ def _change(use: Use, path: Path, old: str, new: str) -> None:
     _check_unmoved(path)
     if path.read_bytes() != before.raw:
         raise NeuroError("file-changed", f"{path} changed meanwhile, and was left alone", "Read it again.")
-    _replace_whole(path, raw)
+    replace_file(path, raw, stat.S_IMODE(path.stat().st_mode))
 
 
 def replaced(text: str, old: str, new: str) -> str:
@@ -143,17 +143,6 @@ def _diff(before: str, after: str) -> str:
 def _check_unmoved(path: Path) -> None:
     if located(str(path)) != path:
         raise NeuroError("file-changed", f"{path} became a link meanwhile, and was left alone")
-
-
-def _replace_whole(path: Path, raw: bytes) -> None:
-    draft = path.with_name(f".neuro-{os.urandom(4).hex()}")
-    try:
-        draft.touch(0o600, exist_ok=False)
-        draft.write_bytes(raw)
-        shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _not_shared(path: Path) -> RefusedError:

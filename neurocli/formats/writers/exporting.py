@@ -25,6 +25,7 @@ from neurocli.formats.writers.target import (
     format_of,
     refuse_sources,
 )
+from neurocli.records.files import turn_in
 from neurocli.records.types import is_number
 
 Progress = Callable[[float], None]
@@ -47,7 +48,7 @@ def run_export(
         with staging.workspace(job.folder if job.folder.exists() else job.folder.parent) as work:
             (staged := work / "staged").mkdir()
             facts = job.write(staged)
-            with staging.turn_in(work.parent):
+            with turn_in(work.parent):
                 moves, stale = job.moves(staged)
                 refuse_sources(moves.values(), sources)
                 staging.publish(moves, stale, work)

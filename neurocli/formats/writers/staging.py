@@ -1,6 +1,5 @@
 """Files are written in a hidden folder beside their place, and moved there together once all are whole."""
 
-import fcntl
 import os
 import shutil
 import tempfile
@@ -17,18 +16,6 @@ def workspace(folder: Path) -> Iterator[Path]:
         yield work
     finally:
         shutil.rmtree(work, ignore_errors=True)
-
-
-@contextmanager
-def turn_in(folder: Path) -> Iterator[None]:
-    """Keeps two exports from checking and changing one folder at the same moment."""
-    fd = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # a file system without locks
-            fcntl.flock(fd, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(fd)
 
 
 def publish(moves: dict[Path, Path], stale: list[Path], work: Path) -> None:
