@@ -1,6 +1,7 @@
 """Blinks and muscle in a window of EEG. It runs on every window of a closed loop, so set-up is cached."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -80,8 +81,8 @@ def _slicing(length: int, rate: float, losses: tuple[float, ...]) -> tuple[Array
     fast_hz = {
         hz: loss for hz, loss in zip(FAST_HZ, losses, strict=True) if hz < rate / 2 and loss <= MOST_LOSS
     }
-    waves = _waves([THETA_HZ, *fast_hz], t) * np.cos(np.pi * t * rate / size)[:, None] ** 2
-    hum = _waves([hz for hz in MAINS_HZ if hz <= rate / 2], t)
+    waves = sinusoids([THETA_HZ, *fast_hz], t) * np.cos(np.pi * t * rate / size)[:, None] ** 2
+    hum = sinusoids([hz for hz in MAINS_HZ if hz <= rate / 2], t)
     unwanted = np.column_stack([np.ones(size), t, hum])
     waves -= unwanted @ np.linalg.lstsq(unwanted, waves, rcond=1e-9)[0]
     is_theta = np.arange(waves.shape[1]) < 2
@@ -91,7 +92,8 @@ def _slicing(length: int, rate: float, losses: tuple[float, ...]) -> tuple[Array
     return starts, waves, bands * restored / gains[:, None]
 
 
-def _waves(frequencies: list[int], t: Array) -> Array:
+def sinusoids(frequencies: Sequence[int], t: Array) -> Array:
+    """A cosine and a sine of each frequency, as columns."""
     return np.exp(2j * np.pi * np.outer(t, frequencies)).view(float)
 
 

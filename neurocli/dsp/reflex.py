@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from neurocli.dsp.artifacts import MAINS_HZ
+from neurocli.dsp.artifacts import MAINS_HZ, sinusoids
 from neurocli.dsp.montage import mirror_pairs, site
 from neurocli.records.samples import Array
 
@@ -35,19 +35,15 @@ def _muscle_hz(rate: float) -> list[int]:
 @lru_cache(maxsize=8)
 def _kernels(size: int, rate: float) -> Array:
     t = (np.arange(size) - (size - 1) / 2) / rate
-    hum = _waves([hz for hz in MAINS_HZ if hz < rate / 2], t)
+    hum = sinusoids([hz for hz in MAINS_HZ if hz < rate / 2], t)
     mean = _without(np.ones((size, 1)), hum)
     if not shows_muscle(rate):
         only: Array = mean / mean.sum()
         return only
-    tapered = _waves(_muscle_hz(rate), t) * np.cos(np.pi * t * rate / size)[:, None]
+    tapered = sinusoids(_muscle_hz(rate), t) * np.cos(np.pi * t * rate / size)[:, None]
     drift = np.vander(t / WINDOW_SECONDS, 3)
-    fast = _without(tapered, np.hstack([drift, _waves([_ALPHA_HZ], t), hum]))
+    fast = _without(tapered, np.hstack([drift, sinusoids([_ALPHA_HZ], t), hum]))
     return np.hstack([mean / mean.sum(), fast / np.sqrt(np.square(fast).sum() * rate / 2)])
-
-
-def _waves(frequencies: Sequence[int], t: Array) -> Array:
-    return np.exp(2j * np.pi * np.outer(t, frequencies)).view(float)
 
 
 def _without(kernels: Array, unwanted: Array) -> Array:

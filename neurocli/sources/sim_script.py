@@ -9,7 +9,7 @@ from neurocli.errors import UsageError, suggest
 from neurocli.records.durations import parse_duration
 
 CYCLE_SECONDS = 20
-EYES_CLOSE_AT, EYES_OPEN_AT = 6.0, 16.0
+EYES_CLOSE_AT = 6.0
 HEAD_MOVES = ("nod", "turn_left", "shake", "tilt_right", "turn_right", "tilt_left")
 USUAL_SECONDS = {
     "eyes closed": 10.0,

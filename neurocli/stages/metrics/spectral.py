@@ -9,7 +9,7 @@ from neurocli.records.samples import Array
 from neurocli.stages.metrics.frame import TINY, Frame
 from neurocli.stages.metrics.metric import Metric, MissingError
 
-DELTA, THETA, ALPHA, BETA, GAMMA = range(5)
+DELTA, THETA, ALPHA, BETA = range(4)
 WELCH = "SciPy `welch`, 1e-6"
 MU_REFERENCE_SECONDS = 10.0
 

@@ -28,7 +28,7 @@ def hypnograms(found: Measurements, name: str) -> Iterator[Record]:
             if any(epoch.features is not None for epoch in epochs):
                 channels[kind], derivations[kind] = epochs, found.epochs[kind][0][0]
         origin = "raw" if found.raw else "stored"
-        records = [
+        records: list[Record] = [
             {"type": "sleep_epoch", "t": epoch.t, "duration": EPOCH_SECONDS}
             | (no_verdict(epoch.reason) if epoch.features is None else verdict(shares))
             | {"derivation": derivation, "from": origin}
