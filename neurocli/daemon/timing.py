@@ -1,20 +1,16 @@
 """Where a session is on its data clock, and whether samples are arriving as they should."""
 
 import time
-from bisect import bisect_right
-from collections import deque
 from collections.abc import Iterator
-from operator import itemgetter
 from typing import Any
 
+from neurocli.daemon.arrivals import KEPT_SECONDS, Arrivals, Throughput
 from neurocli.daemon.backlog import Backlog
 from neurocli.daemon.clock import HostClock, SampleClock, steady
 from neurocli.records.codec import slice_chunk
 from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES, Record, main_stream, make_gap, make_label
 
 STALL_SECONDS = 2.0
-_THROUGHPUT_SECONDS = 5.0
-_ARRIVALS_SECONDS = 30.0
 _EVENT_LEAD_SECONDS = 0.1
 _RATE_TOLERANCE = 0.02
 _OUTAGE_SECONDS = 10.0  # a link that is silent this long is reconnected, so it was a suspend or a clock jump
@@ -32,13 +28,9 @@ class Timing:
         self.backlogs: dict[str, Backlog] = {}
         self._newest: tuple[float, int] = (time.time(), 0)  # t and n of the main stream's newest sample
         self._chunk_seconds = 0.0
-        self._arrivals: deque[tuple[int, int, float]] = (
-            deque()
-        )  # a chunk's first and last n, and when it came
-        self._lag: float | None = (
-            None  # of a played source: the steady clock, less its own time at this speed
-        )
-        self._counts: deque[tuple[float, int]] = deque()
+        self._arrivals, self._throughput = Arrivals(), Throughput()
+        # Of a played source: the steady clock, less its own time at this speed.
+        self._lag: float | None = None
 
     @property
     def rate(self) -> float:
@@ -127,35 +119,24 @@ class Timing:
         self._note_arrival(record, count)
         if self.first_t is None:
             self.first_t = record["t"]
-        if not self._counts or self.heard_at - self._counts[-1][0] > 0.25:
-            self._counts.append((self.heard_at, self.samples))
-            while self.heard_at - self._counts[0][0] > _THROUGHPUT_SECONDS:
-                self._counts.popleft()
+        self._throughput.note(self.heard_at, self.samples)
 
     def _note_arrival(self, record: Record, count: int) -> None:
         waited = time.time() - record.get("rx", time.time())  # in the driver, or in the pipe from it
-        arrived = steady() - (waited if 0 <= waited < _ARRIVALS_SECONDS else 0.0)
+        arrived = steady() - (waited if 0 <= waited < KEPT_SECONDS else 0.0)
         t, newest = self._newest
-        if self._arrivals and newest - count >= self._arrivals[-1][1] + 1:  # after a gap, pacing begins anew
+        if self._arrivals.follows_gap(first := newest - count + 1):  # pacing begins anew
             self._lag = None
-        while self._arrivals and self._arrivals[-1][0] > newest - count:  # the index went back; keep order
-            self._arrivals.pop()
-        self._arrivals.append((newest - count + 1, newest, arrived))
-        while arrived - self._arrivals[0][2] > _ARRIVALS_SECONDS:
-            self._arrivals.popleft()
+        self._arrivals.add(first, newest, arrived)
         if self.speed and not self._host:
             lag = arrived - t / self.speed
             self._lag = lag if self._lag is None else min(lag, self._lag)
 
     def age_of(self, n: object) -> float | None:
         """How long ago sample `n` arrived; None if it is not among the recent ones."""
-        if type(n) is not int or not self._arrivals:
-            return None
         # An event that happens now lies a little past the newest sample.
-        if n > self._arrivals[-1][1] + _EVENT_LEAD_SECONDS * self.rate:
-            return None
-        after = bisect_right(self._arrivals, n, key=itemgetter(0))
-        return steady() - self._arrivals[after - 1][2] if after else None
+        arrived = self._arrivals.time_of(n, _EVENT_LEAD_SECONDS * self.rate) if type(n) is int else None
+        return None if arrived is None else steady() - arrived
 
     def steady_time(self, t: float) -> float | None:
         """When the data clock will read `t`; None if it runs at no steady pace."""
@@ -172,7 +153,7 @@ class Timing:
     def rest(self) -> None:
         """The source was held back or changed pace, so the silence so far says nothing."""
         self.heard_at = steady()
-        self._counts.clear()
+        self._throughput = Throughput()
         self._lag = None
 
     def now(self, moving: bool = True) -> float:
@@ -191,14 +172,8 @@ class Timing:
 
     def throughput(self) -> float | None:
         """Samples that came in the last few seconds, over those that should have."""
-        if not self._counts or not self.rate:
-            return None
-        since, samples = self._counts[0]
-        silence = steady() - self.heard_at
-        elapsed = self.heard_at - since + (silence if silence > 0.6 else 0)
-        if elapsed < 0.2:
-            return None
-        return round((self.samples - samples) / (elapsed * self.rate * (self.speed or 1)), 3)
+        came = self._throughput.per_second(self.heard_at, self.samples, steady())
+        return round(came / (self.rate * (self.speed or 1)), 3) if came is not None and self.rate else None
 
     def measured_rate(self) -> float | None:
         clock = self._clocks.get(main_stream(self.streams) or "")
