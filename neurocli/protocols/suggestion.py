@@ -14,7 +14,9 @@ from neurocli.stages.expression import parse_expression
 _ONLY_ON_REQUEST = frozenset(("breath-hold", "fast-breathing", "cold", "fasting", "distress"))
 _NOT_PRACTICES = ("experiment",)
 _FRESH_AFTER_SECONDS = 4 * 3600.0
-_CRISIS = r"suicid|self[- ]?harm|overdos|(kill|hurt|harm|cut)\w* myself|end(ing)? (my life|it all)|want to die"
+_CRISIS = (
+    r"suicid|self[- ]?harm|overdos|(kill|hurt|harm|cut)\w* myself|end(ing)? (my life|it all)|want to die"
+)
 CRISIS_ADVICE = (
     "this deserves a person, not an exercise. Please call your local emergency number or a crisis line, or "
     "tell someone near you, now"

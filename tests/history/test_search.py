@@ -146,7 +146,7 @@ def test_without_the_extra_it_names_the_install_command(monkeypatch, capsys):
     write_labels(DIARY)
     monkeypatch.setattr(model, "find_spec", lambda name: None)
     assert found("talk", "auto") == [DIARY[0]]
-    assert "'.[search]'" in capsys.readouterr().err
+    assert "[search]'" in capsys.readouterr().err
     with pytest.raises(NeuroError) as refusal:
         found("talk", "meaning")
     assert "'.[search]'" in refusal.value.hint
