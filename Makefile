@@ -13,7 +13,7 @@ demo: $(VENV)/.run
 
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q neurocli
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 # Runs the examples of the README, the docs and the help.
 test-examples: $(VENV)/.dev

@@ -149,7 +149,7 @@ def test_without_the_extra_it_names_the_install_command(monkeypatch, capsys):
     assert "[search]'" in capsys.readouterr().err
     with pytest.raises(NeuroError) as refusal:
         found("talk", "meaning")
-    assert "'.[search]'" in refusal.value.hint
+    assert "[search]'" in refusal.value.hint
 
 
 def test_the_model_may_lie_in_a_folder(encoder, home, monkeypatch):

@@ -58,20 +58,16 @@ def test_on_the_simulator_steps_are_labelled_wait_for_alpha_and_stop_at_a_clench
 
 
 def test_evidence_finds_eyes_that_closed_in_each_run_and_nothing_in_plain_rest(neuro):
-    script = ",".join(f"{10 + 40 * i}:closed:16" for i in range(100))
-    for name, routine in (("plain", "none"), ("planted", script)):
-        neuro("start", "sim", "--speed", "25", "-o", f"script={routine}", "-o", "seed=1")
-        list(streams.subscribe("metrics", duration=8))
-        # On a busy machine a run can begin after the eyes have opened again, and then it takes more runs.
-        for count in range(1, 21):
-            if name == "planted":
-                next(label for label in streams.subscribe("label") if label.get("text") == "eyes closed")
-            list(neurocli.run_protocol({**brief(8), "name": name}))
-            if count >= 5 and (
-                name == "plain" or evidence.evidence(name)[0]["during"]["verdict"] == "higher"
-            ):
-                break
+    # A session for each run, whose eyes stay closed: however late a busy machine begins it, alpha has risen.
+    for seed in range(5):
+        neuro("start", "sim", "--speed", "10", "-o", "script=10:closed:900", "-o", f"seed={seed}")
+        next(record for record in streams.subscribe("metrics", last=60) if (record.get("alpha") or 0) > 0.5)
+        list(neurocli.run_protocol({**brief(8), "name": "planted"}))
         sessions.stop()
+    neuro("start", "sim", "--speed", "10", "-o", "script=none")
+    list(streams.subscribe("metrics", duration=8))
+    for _ in range(5):
+        list(neurocli.run_protocol({**brief(6), "name": "plain"}))
     found = {record["name"]: record["during"] for record in neuro("protocol", "evidence").records}
     assert found["planted"]["verdict"] == "higher"
     assert abs(found["plain"]["effect"]) < 0.1 < found["planted"]["effect"]
