@@ -7,6 +7,7 @@ import time
 import numpy as np
 
 from benchmarks.support import Figure, shell
+from neurocli.api.forgetting import delete_session
 from neurocli.api.history import history, stretch_of
 from neurocli.history.entry import extend, register
 from neurocli.history.events import add_event
@@ -76,7 +77,6 @@ def _fill_a_year(model, epochs):
     plan += [(day * DAYS // NIGHTS, 11, NIGHT_MINUTES) for day in range(NIGHTS)]
     with history() as db, transaction(db):
         layout = db.execute("SELECT keys, channels FROM sessions").fetchone()
-        db.execute("DELETE FROM sessions")
         for number, (day, hours_back, minutes) in enumerate(plan):
             first = int(today - day * 1440 - hours_back * 60)
             session = register(db, {**model.header, "sid": rng.bytes(6).hex()}, first * 60, "live")
@@ -89,4 +89,5 @@ def _fill_a_year(model, epochs):
             for _ in range(number, LABELS, len(plan)):
                 text = f"{rng.choice(FEELINGS)} before {rng.choice(DOINGS)}, take {rng.integers(1000)}"
                 add_event(db, session, make_label((first + rng.random() * minutes) * 60, text, "user"))
+    delete_session(model.sid)
     return sum(minutes for *_, minutes in plan) / 60
