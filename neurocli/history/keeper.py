@@ -125,7 +125,7 @@ def save_minute(db: Store, session: int, index: int, epochs: Table, channels: Ta
     db.execute("REPLACE INTO minutes VALUES (?, ?, ?, ?, ?)", (session, index, *seconds, minutes.pack(means)))
     db.execute(
         "REPLACE INTO epochs VALUES (?, ?, ?, ?)",
-        (session, index, minutes.pack(channels), minutes.pack(epochs)),
+        (session, index, minutes.pack(channels), minutes.pack_epochs(epochs)),
     )
 
 

@@ -1,9 +1,10 @@
-"""How metrics are stored: means over 2 s epochs, a minute of them to a row, as little-endian float32."""
+"""How metrics are stored: means over 2 s epochs, a minute of them to a row."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neurocli.dsp.spectrum import BANDS
+from neurocli.history.deflation import deflate, inflate
 
 Table = NDArray[np.floating]
 
@@ -19,14 +20,20 @@ CHANNEL_KEYS = ("good", *(f"{band}_abs" for band in BANDS))
 
 
 def pack(values: Table) -> bytes:
+    """Little-endian float32."""
     with np.errstate(over="ignore"):
         return values.astype("<f4").tobytes()
 
 
+def pack_epochs(epochs: Table) -> bytes:
+    """Metric after metric, rounded to 12 bits of mantissa, which halves the store."""
+    bits = np.frombuffer(pack(epochs.T), "<u4")
+    return deflate(((bits + 0x400) & 0xFFFFF800).astype("<u4").tobytes())
+
+
 def unpack_epochs(blob: bytes, width: int) -> Table:
     """(30, width). Columns that the session gained later are NaN."""
-    table = np.frombuffer(blob, "<f4").reshape(EPOCHS_PER_MINUTE, -1)
-    return _widened(table, width)
+    return _widened(np.frombuffer(inflate(blob), "<f4").reshape(-1, EPOCHS_PER_MINUTE).T, width)
 
 
 def unpack_means(blob: bytes, width: int) -> Table:

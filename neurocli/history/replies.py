@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from neurocli.history.deflation import inflate
 from neurocli.history.entry import Entry, entries
 from neurocli.history.store import Store, transaction
 from neurocli.records.types import Record
@@ -78,7 +79,7 @@ def _epoch(db: Store, entry: Entry, index: int) -> dict[str, float]:
     query = "SELECT metrics FROM epochs WHERE session = ? AND minute = ?"
     if not (row := db.execute(query, (entry.id, minute)).fetchone()):
         return {}
-    width = len(row[0]) // 4 // _EPOCHS_PER_MINUTE
-    values = dict(zip(entry.keys, struct.unpack_from(f"<{width}f", row[0], 4 * width * place), strict=False))
+    floats = [value for (value,) in struct.iter_unpack("<f", inflate(row[0]))]
+    values = dict(zip(entry.keys, floats[place::_EPOCHS_PER_MINUTE], strict=False))
     is_usable = values["clean"] > 0 and values["good"] != 0
     return {key: values[key] for key in OUTCOMES if is_usable and math.isfinite(values.get(key, math.nan))}

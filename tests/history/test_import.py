@@ -162,7 +162,7 @@ def test_files_without_signal_are_kept_for_what_they_have():
     Path("none.jsonl").write_text(as_text([bare]))
     vendor, labels, nothing = add("m.jsonl", "l.jsonl", "none.jsonl")
     assert "own metrics" in vendor["warnings"][0]
-    assert (vendor["began"], means(vendor["sid"])["alpha"]) == (START, pytest.approx(0.4))
+    assert (vendor["began"], means(vendor["sid"])["alpha"]) == (START, pytest.approx(0.4, 1e-3))
     assert "only its labels" in labels["warnings"][0]
     assert (labels["duration"], labels["labels"], nothing["code"]) == (30, 1, "nothing-to-import")
 

@@ -22,6 +22,7 @@ from neurocli.history import schema
 from neurocli.history.background import BackgroundKeeper
 from neurocli.history.entry import entries, register
 from neurocli.history.keeper import Keeper
+from neurocli.history.minutes import pack_epochs, unpack_epochs
 from neurocli.history.series import load_series
 from neurocli.history.store import scratch_store, store_path
 from neurocli.history.stretch import Span, Stretch
@@ -100,7 +101,7 @@ def test_a_migration_keeps_the_data_and_a_failed_one_changes_nothing(monkeypatch
     with pytest.raises(sqlite3.OperationalError):
         list_sessions()
     monkeypatch.setattr(schema, "MIGRATIONS", (*released, (added,)))
-    assert describe_session("a1")["metrics"] == {"alpha": pytest.approx(0.3)}
+    assert describe_session("a1")["metrics"] == {"alpha": pytest.approx(0.3, 1e-3)}
     with history() as db:
         assert db.execute("PRAGMA user_version").fetchone()[0] == len(released) + 1
 
@@ -132,7 +133,7 @@ def test_spoiled_windows_are_left_out_and_counted():
 
     store_session("a1", NOON, 120, clenched_at_first)
     summary = describe_session("a1")
-    assert summary["metrics"] == {"alpha": pytest.approx(0.2)}
+    assert summary["metrics"] == {"alpha": pytest.approx(0.2, 1e-3)}
     assert summary["poor_share"] == 0.25
 
 
@@ -183,7 +184,7 @@ def test_a_headsets_own_metrics_are_never_mixed_with_ours(home, streams, kept):
         for record in keeper.watching([header, *supplied]):
             if streams and record is not header:
                 keeper.take({"type": "metrics", "t": record["t"], "focus": 0.2})
-    assert describe_session("abc")["metrics"]["focus"] == pytest.approx(kept)
+    assert describe_session("abc")["metrics"]["focus"] == pytest.approx(kept, 1e-3)
 
 
 def test_stopping_at_full_speed_keeps_all_that_was_played(neuro):
@@ -193,3 +194,11 @@ def test_stopping_at_full_speed_keeps_all_that_was_played(neuro):
     sessions.stop()
     (session,) = list_sessions()
     assert session["measured"] > session["duration"] - 3 > 35
+
+
+@given(
+    st.lists(st.floats(-1e9, 1e9).filter(lambda x: abs(x) > 1e-30) | st.just(np.nan), min_size=1, max_size=9)
+)
+def test_epochs_keep_about_four_digits_and_their_nulls(row):
+    table = np.outer(np.arange(30), row)
+    np.testing.assert_allclose(unpack_epochs(pack_epochs(table), len(row)), table, rtol=1.3e-4)
