@@ -17,7 +17,6 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PYTHON = os.environ.get("INSTALL_PYTHON", sys.executable)
 NEEDING = {
-    "package": "command",
     "mne-bids": "export a.jsonl study --format bids --subject a",
     "dask[distributed]": "batch metrics a.jsonl --scheduler tcp://127.0.0.1:$CLOSED",
     "pylsl": "bridge lsl < a.jsonl",
