@@ -20,7 +20,8 @@ def ask(neuro, url, *arguments):
 
 
 def test_a_streamed_answer_within_the_estimate_and_the_window(neuro, ollama):
-    result = ask(neuro, ollama, "What is the capital of France? Answer in one sentence.")
+    neuro("style", "off")  # a short style can make it a single word, which shows no streaming
+    result = ask(neuro, ollama, "Write two full sentences about Paris, beginning with the word Paris.")
     assert result.status == 0, result.stderr
     (context,), (reply,) = result.of("context"), result.of("reply")
     print(f"\n{reply['text']!r}: {reply['input_tokens']} tokens, estimated {context['tokens']}")
