@@ -4,11 +4,12 @@ import contextlib
 import re
 import threading
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlsplit
 
 from neurocli.agent.messages import Message, Reply, Request
+from neurocli.agent.providers.chat_body import chat_body
 from neurocli.agent.providers.dialect import Dialect, Draft, Json, chosen_window
 from neurocli.errors import NeuroError
 
@@ -69,15 +70,10 @@ class Chat(Dialect):
         return "/api/chat"
 
     def _body(self, request: Request) -> Json:
-        system = [{"role": "system", "content": request.system}] if request.system else []
-        tools = [{"type": "function", "function": asdict(tool)} for tool in request.tools]
         return {
-            "model": self.name,
-            "stream": True,
+            **chat_body(self.name, request, _message),
             "truncate": False,
             "options": {"num_ctx": self.window, "num_predict": request.max_tokens},
-            "messages": [*system, *map(_message, request.messages)],
-            **({"tools": tools} if tools else {}),
         }
 
     def _read(self, events: Iterator[Json], draft: Draft) -> Iterator[str]:

@@ -3,12 +3,12 @@
 import contextlib
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 from neurocli.agent.messages import Message, Request
 from neurocli.agent.providers import failures
+from neurocli.agent.providers.chat_body import chat_body
 from neurocli.agent.providers.dialect import Dialect, Draft, Json, chosen_window
 from neurocli.agent.providers.endpoint import Endpoint
 from neurocli.agent.providers.ollama import cloud_host
@@ -63,15 +63,10 @@ class Chat(Dialect):
         return "/chat/completions"
 
     def _body(self, request: Request) -> Json:
-        system = [{"role": "system", "content": request.system}] if request.system else []
-        tools = [{"type": "function", "function": asdict(tool)} for tool in request.tools]
         return {
-            "model": self.name,
-            "stream": True,
-            "messages": [*system, *map(_message, request.messages)],
+            **chat_body(self.name, request, _message),
             self._limit: request.max_tokens,
             **self._extras,
-            **({"tools": tools} if tools else {}),
         }
 
     def _adapt(self, refusal: failures.Refusal, request: Request) -> bool:
