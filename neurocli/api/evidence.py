@@ -7,7 +7,7 @@ from neurocli.api.history import history
 from neurocli.errors import NeuroError
 from neurocli.history.protocol_runs import add_run, runs_of
 from neurocli.history.store import transaction
-from neurocli.protocols.evidence import next_arm, weigh
+from neurocli.protocols.evidence import next_arm, weigh, weigh_each
 from neurocli.records.notices import warn
 from neurocli.records.types import Record
 
@@ -33,9 +33,7 @@ def past_runs(name: str | None = None, subject: str | None = None) -> list[Recor
 
 def evidence(name: str | None = None, subject: str | None = None) -> list[Record]:
     """An `evidence` record for each protocol that has been run, or for the one named."""
-    by_name: dict[str, list[Record]] = {}
-    for run in past_runs(name, subject):
-        by_name.setdefault(run["name"], []).append(run)
+    by_name = weigh_each(past_runs(name, subject))
     if name and not by_name:
         from neurocli.protocols.library import find
 
@@ -44,4 +42,4 @@ def evidence(name: str | None = None, subject: str | None = None) -> list[Record
             return evidence(known.name, subject)
         named = {"name": name, "target": known.target, "direction": known.direction}
         return [{**weigh([{**named, "subject": config.subject(subject), "outcome": None}]), "left_out": 0}]
-    return [weigh(runs) for runs in by_name.values()]
+    return list(by_name.values())

@@ -10,7 +10,7 @@ from neurocli.api.protocols import describe
 from neurocli.api.streams import subscribe
 from neurocli.errors import NoSessionError
 from neurocli.history.protocol_runs import note_offer, offers_to, runs_of
-from neurocli.protocols.evidence import weigh
+from neurocli.protocols.evidence import weigh_each
 from neurocli.protocols.library import load_all
 from neurocli.protocols.suggestion import CRISIS_ADVICE, Moment, best_fit, speaks_of_crisis
 from neurocli.records.durations import format_duration
@@ -44,11 +44,7 @@ def suggest(
             newest = max(seen, key=seen.__getitem__)
             why = f"{newest} was offered or run {format_duration(round(max(ago, 1)))} ago; for another, add --again"
             return {**nothing, "reasons": [why]}
-        found = {
-            name: weigh([run for run in runs if run["name"] == name])
-            for name in {run["name"] for run in runs}
-        }
-        if not (fit := best_fit(load_all()[0], Moment(now, words, state, found, seen))):
+        if not (fit := best_fit(load_all()[0], Moment(now, words, state, weigh_each(runs), seen))):
             return {
                 **nothing,
                 "reasons": ["no protocol matches those words" if words else "the signal calls for none"],

@@ -29,6 +29,14 @@ def next_arm(runs: list[Record], rng: random.Random) -> str:
     )
 
 
+def weigh_each(runs: list[Record]) -> dict[str, dict[str, Any]]:
+    """The `evidence` of every protocol among the runs, by name."""
+    by_name: dict[str, list[Record]] = {}
+    for run in runs:
+        by_name.setdefault(run["name"], []).append(run)
+    return {name: weigh(own) for name, own in by_name.items()}
+
+
 def weigh(runs: list[Record]) -> dict[str, Any]:
     """The `evidence` of one protocol's runs, oldest first."""
     newest = runs[-1]
