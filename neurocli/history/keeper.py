@@ -9,7 +9,8 @@ import orjson
 
 from neurocli.history import minutes
 from neurocli.history.entry import entries, extend
-from neurocli.history.minutes import CHANNEL_KEYS, EPOCH_SECONDS, EPOCHS_PER_MINUTE, SIGNAL_KEYS, Sums, Table
+from neurocli.history.epoch_layout import EPOCH_SECONDS, EPOCHS_PER_MINUTE
+from neurocli.history.minutes import CHANNEL_KEYS, SIGNAL_KEYS, Sums, Table
 from neurocli.history.store import Store
 from neurocli.records.types import NOT_METRICS, STAMP_FIELDS, Record, is_number
 

@@ -4,12 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurocli.dsp.spectrum import BANDS
-from neurocli.history.deflation import deflate, inflate
+from neurocli.history.epoch_layout import EPOCHS_PER_MINUTE, deflate, inflate
 
 Table = NDArray[np.floating]
 
-EPOCH_SECONDS = 2.0
-EPOCHS_PER_MINUTE = 30
 SIGNAL_KEYS = ("clean", "good")
 """The first columns of every session: the share of windows with a clean channel, and of channels judged good.
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import orjson
 
-from neurocli.history.deflation import inflate
 from neurocli.history.entry import Entry, entries
+from neurocli.history.epoch_layout import EPOCH_SECONDS, EPOCHS_PER_MINUTE, inflate
 from neurocli.history.store import Store, transaction
 from neurocli.records.types import Record
 
 OUTCOMES = ("engagement", "stress")
-_EPOCH_SECONDS, _EPOCHS_PER_MINUTE = 2.0, 30  # the layout of `minutes.py`, which needs NumPy
 _EPOCHS_BEFORE = 5
 _SAVED_SECONDS = 4.0  # once a session is kept this far past a reply, its epoch is whole
 _GIVE_UP_SECONDS = 600.0
@@ -63,23 +62,23 @@ def _reply(assigned: Record, measured: Record, before: Record, after: Record) ->
 
 
 def _index(t: float) -> int:
-    return math.floor(t / _EPOCH_SECONDS)
+    return math.floor(t / EPOCH_SECONDS)
 
 
 def _before(db: Store, entry: Entry, asked: float) -> dict[str, float]:
     """From before the style was drawn, since a streamed reply is being read long before it ends."""
-    end = _index(asked - _EPOCH_SECONDS / 2)
+    end = _index(asked - EPOCH_SECONDS / 2)
     epochs = [_epoch(db, entry, index) for index in range(end - _EPOCHS_BEFORE, end)]
     clean = {key: [epoch[key] for epoch in epochs if key in epoch] for key in OUTCOMES}
     return {key: fmean(values) for key, values in clean.items() if values}
 
 
 def _epoch(db: Store, entry: Entry, index: int) -> dict[str, float]:
-    minute, place = divmod(index, _EPOCHS_PER_MINUTE)
+    minute, place = divmod(index, EPOCHS_PER_MINUTE)
     query = "SELECT metrics FROM epochs WHERE session = ? AND minute = ?"
     if not (row := db.execute(query, (entry.id, minute)).fetchone()):
         return {}
     floats = [value for (value,) in struct.iter_unpack("<f", inflate(row[0]))]
-    values = dict(zip(entry.keys, floats[place::_EPOCHS_PER_MINUTE], strict=False))
+    values = dict(zip(entry.keys, floats[place::EPOCHS_PER_MINUTE], strict=False))
     is_usable = values["clean"] > 0 and values["good"] != 0
     return {key: values[key] for key in OUTCOMES if is_usable and math.isfinite(values.get(key, math.nan))}

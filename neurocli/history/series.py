@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurocli.history import minutes
-from neurocli.history.minutes import CHANNEL_KEYS, EPOCH_SECONDS, EPOCHS_PER_MINUTE, SIGNAL_KEYS, Table
+from neurocli.history.epoch_layout import EPOCH_SECONDS, EPOCHS_PER_MINUTE
+from neurocli.history.minutes import CHANNEL_KEYS, SIGNAL_KEYS, Table
 from neurocli.history.store import Store
 from neurocli.history.stretch import Span, Stretch
 

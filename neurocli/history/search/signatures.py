@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from neurocli.dsp.spectrum import BANDS
 from neurocli.history.entry import Entry
-from neurocli.history.minutes import EPOCH_SECONDS, Table
+from neurocli.history.epoch_layout import EPOCH_SECONDS
+from neurocli.history.minutes import Table
 from neurocli.history.search.meaning import save_unless_busy
 from neurocli.history.series import Series, load_series
 from neurocli.history.store import Store

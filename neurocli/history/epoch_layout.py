@@ -1,9 +1,13 @@
-"""Little-endian float32 without its lowest byte, deflated by significance. `ask` reads it without NumPy."""
+"""How a minute of epochs lies in the store. It needs no NumPy, so that `ask` can read it."""
 
 import zlib
 
+EPOCH_SECONDS = 2.0
+EPOCHS_PER_MINUTE = 30
+
 
 def deflate(floats: bytes) -> bytes:
+    """Little-endian float32 without its lowest byte, grouped by significance."""
     return zlib.compress(floats[1::4] + floats[2::4] + floats[3::4], 1)
 
 
