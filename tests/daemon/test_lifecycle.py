@@ -135,6 +135,8 @@ def test_other_versions_and_garbage_are_refused_while_the_recording_goes_on(neur
         assert refusal.value.code == "bad-record", garbage
     with client.connect() as connection:
         connection.send(b'{"type": "requ')
+    kept = neuro.cwd / "kept.jsonl"
+    before = kept.stat().st_size
     with monkeypatch.context() as newer:
         newer.setattr(client, "PROTOCOL", client.PROTOCOL + 1)
         for attempt in (neurocli.status, lambda: neurocli.start("sim")):
@@ -143,8 +145,9 @@ def test_other_versions_and_garbage_are_refused_while_the_recording_goes_on(neur
             assert refusal.value.code == "version-mismatch"
         assert sessions.daemon_status()["recording"] == ["default"]
         assert sessions.daemon_status()["pid"] == started["pid"]
+        wait_for(lambda: b'"type":"aux"' in kept.read_bytes()[before:], "samples after the refusals")
         sessions.stop_daemon()
-    assert of_type(neurocli.read(neuro.cwd / "kept.jsonl"), "aux")
+    assert of_type(neurocli.read(kept), "aux")
     assert "Traceback" not in config.log_path().read_text()
 
 
