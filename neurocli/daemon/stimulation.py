@@ -10,6 +10,7 @@ from typing import Any
 from neurocli.daemon.clock import steady
 from neurocli.daemon.registry import Registry
 from neurocli.daemon.session import Session
+from neurocli.daemon.timing import STALL_SECONDS
 from neurocli.errors import NeuroError, unexpected
 from neurocli.records.types import Record, is_number
 from neurocli.stim import rules
@@ -121,6 +122,8 @@ class Stimulation:
                 "n": own.timing.index_at(t),
             }
         is_hardware = attempt.pulse is not None and attempt.pulse.target.is_hardware
+        if is_hardware and attempt.arm:
+            self._disarm_if_unwatched(attempt.arm)
         record = self.gate.fire(attempt, signal_of(own) if is_hardware else None, due)
         marked = own or (
             board if attempt.pulse and attempt.pulse.target.backend == "brainflow_marker" else None
@@ -175,6 +178,14 @@ class Stimulation:
                 self.disarm(name, "the arm expired")
             elif arm.target.is_hardware and not hardware_allowed():
                 self.disarm(name, "hardware was disallowed in config.toml")
+            elif arm.target.is_hardware:
+                self._disarm_if_unwatched(arm)
+                arm.watched = steady()
+
+    def _disarm_if_unwatched(self, arm: rules.Arm) -> None:
+        """A daemon that stood still heard no clench or disarm, and the samples that piled up hide the stall."""
+        if (still := steady() - arm.watched) > STALL_SECONDS and self.gate.arms.get(arm.target.name) is arm:
+            self.disarm(arm.target.name, f"the daemon stalled for {still:.0f} s")
 
     def close(self) -> None:
         self.disarm(None, "the daemon ended")

@@ -123,12 +123,12 @@ class Timing:
 
     def _note_arrival(self, record: Record, count: int) -> None:
         waited = time.time() - record.get("rx", time.time())  # in the driver, or in the pipe from it
-        arrived = steady() - (waited if 0 <= waited < KEPT_SECONDS else 0.0)
+        arrived = steady() - max(waited, 0.0)
         t, newest = self._newest
         if self._arrivals.follows_gap(first := newest - count + 1):  # pacing begins anew
             self._lag = None
         self._arrivals.add(first, newest, arrived)
-        if self.speed and not self._host:
+        if self.speed and not self._host and waited < KEPT_SECONDS:  # longer may be a jump of the wall clock
             lag = arrived - t / self.speed
             self._lag = lag if self._lag is None else min(lag, self._lag)
 

@@ -34,6 +34,8 @@ class Attempt:
     id: str = field(default_factory=lambda: os.urandom(6).hex())
     pulse: Pulse | None = None
     arm: Arm | None = None
+    arrived: float | None = None
+    """When its trigger's sample reached the daemon, on the gate's clock."""
 
 
 class Gate:
@@ -78,6 +80,7 @@ class Gate:
         arm = Arm(
             target, session, sid, self._clock() + seconds, left["pulses"], left["charge"], today, allow_replay
         )
+        arm.watched = self._clock()
         self.arms[target.name] = arm
         return arm
 
@@ -96,6 +99,7 @@ class Gate:
 
     def admit(self, attempt: Attempt, age: float | None) -> None:
         """The checks that belong to a request's arrival. Binds it to the arm now in force."""
+        attempt.arrived = None if age is None else self._clock() - age
         arm, target = self.arms.get(attempt.target), self.target_named(attempt.target)
         pulse = self._pulse_for(target, attempt.params)
         if attempt.trigger.get("replayed"):
@@ -179,6 +183,8 @@ class Gate:
             rules.check_unexpired(attempt.arm, pulse, now)
             if now - moment > pulse.target.max_age:
                 raise Refusal("stale", f"the pulse was held up for {(now - moment) * 1000:.0f} ms")
+            if due is None and not attempt.direct and attempt.arrived is not None:
+                rules.check_fresh(attempt.arm, now - attempt.arrived)
 
     def _send(self, attempt: Attempt, pulse: Pulse, backend: Backend) -> dict[str, Any]:
         if arm := attempt.arm:

@@ -40,6 +40,8 @@ class Arm:
     charge_left: float
     today: Dose
     allow_replay: bool = False
+    watched: float = 0.0
+    """When the daemon last looked for reasons to disarm it."""
 
 
 def arm_budget(target: Target, seconds: float, asked: Mapping[str, float]) -> dict[str, float]:
@@ -83,6 +85,10 @@ def check_trigger(arm: Arm, trigger: Record, age: float | None) -> None:
     """`age` is how long ago the trigger's sample reached the daemon, if it ever did."""
     if trigger.get("sid") != arm.sid or "origin" in trigger:
         raise Refusal("other-stream", "the trigger is not from the session that was armed")
+    check_fresh(arm, age)
+
+
+def check_fresh(arm: Arm, age: float | None) -> None:
     if age is None or not age <= arm.target.max_age:
         old = "is no recent one of this session" if age is None else f"arrived {age * 1000:.0f} ms ago"
         raise Refusal(

@@ -96,14 +96,17 @@ def load_target(name: str) -> Target:
 
 
 @lru_cache(maxsize=16)
-def _load(name: str, _for_this_config: bytes) -> Target:
+def _load(name: str, for_this_config: bytes) -> Target:
     tables = config.setting("stim.targets", dict) or {}
     if name not in tables and name not in SOFTWARE:
         raise UsageError(
             "unknown-target", f"there is no target {name!r}", suggest(name, target_names(), "Targets")
         )
     try:
-        return _parse(name, tables.get(name, {}))
+        target = _parse(name, tables.get(name, {}))
+        if config.settings_bytes() != for_this_config:  # or it would be kept as the older text's target
+            raise ValueError("the file changed while it was being read")
+        return target
     except (ValueError, UsageError) as error:
         raise NeuroError(
             "bad-config", f"target {name!r} in {config.settings_path()}: {error}", "See docs/stimulation.md."

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stim_rig import write_config
 
+from neurocli import config
 from neurocli.errors import NeuroError, RefusedError
 from neurocli.stim.ledger import Ledger, read_log
 from neurocli.stim.pulses import make_pulse, rest_payload
@@ -79,3 +80,20 @@ def test_a_file_pipeline_needs_no_daemon_for_the_log(neuro):
     result = neuro("stim", "send", input=[{"type": "trigger", "t": 1.0, "why": "x", "index": "text"}])
     assert result.record["ok"] and not (neuro.home / "run").exists()
     assert [record["id"] for record in read_log()] == [result.record["id"]]
+
+
+def test_a_config_saved_as_it_is_read_leaves_no_wrong_ceiling_behind(home, monkeypatch):
+    lower, read = {"racing": TACS | {"max_intensity": "1.0"}}, config.settings_bytes
+
+    def read_and_then_save():
+        monkeypatch.setattr(config, "settings_bytes", read)
+        raw = read()
+        write_config(home, {"racing": TACS})
+        return raw
+
+    write_config(home, lower)
+    monkeypatch.setattr(config, "settings_bytes", read_and_then_save)
+    with pytest.raises(NeuroError, match="changed while"):
+        load_target("racing")
+    write_config(home, lower)
+    assert load_target("racing").ceilings["intensity"] == 1

@@ -40,7 +40,7 @@ FLAWS = [
     *({"signal": {"quality_age": age}} for age in (None, 1.1)),
     {"signal": {"channels": {"O1": "flat"}}},
     *({"ahead": ahead} for ahead in (0, -0.004, -0.006)),
-    *({"delay": delay} for delay in (0.2, 0.3)),
+    *({"delay": delay} for delay in (0.1, 0.2, 0.3)),
     *({"fault": fault} for fault in ("disk", "port", "disallowed", "dry_run", "sham", "rearmed")),
 ]
 
@@ -195,7 +195,7 @@ class Machine(RuleBasedStateMachine):
             and self.now - request["delay"] - self.last_sent >= 0.5
             and (request["age"], request["trigger"], request["signal"]) == (0.1, {"sid": "a"}, {})
             and (request["ahead"] or 0) >= -0.005
-            and request["delay"] <= 0.25
+            and request["age"] + request["delay"] <= 0.25
             and request["fault"] in (None, "port")
         )
 
