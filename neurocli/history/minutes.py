@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurocli.dsp.spectrum import BANDS
-from neurocli.history.epoch_layout import EPOCHS_PER_MINUTE, deflate, inflate
+from neurocli.history.epoch_layout import EPOCHS_PER_MINUTE, deflate, inflate, is_usable
 
 Table = NDArray[np.floating]
 
@@ -51,12 +51,7 @@ def _widened(table: Table, width: int) -> Table:
 
 
 def usable_epochs(epochs: Table) -> NDArray[np.bool_]:
-    """Those with a clean window, unless no channel at all was judged good.
-
-    Metrics already leave out each bad channel, and a headband often has two of four bad for a whole session.
-    """
-    usable: NDArray[np.bool_] = (epochs[:, 0] > 0) & (epochs[:, 1] != 0)
-    return usable
+    return np.asarray(is_usable(epochs[:, 0], epochs[:, 1]))
 
 
 def column_means(table: Table, weights: Table | None = None) -> Table:

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from neurocli.history.entry import Entry, entries
-from neurocli.history.epoch_layout import EPOCH_SECONDS, EPOCHS_PER_MINUTE, inflate
+from neurocli.history.epoch_layout import EPOCH_SECONDS, EPOCHS_PER_MINUTE, inflate, is_usable
 from neurocli.history.store import Store, transaction
 from neurocli.records.types import Record
 
@@ -80,5 +80,6 @@ def _epoch(db: Store, entry: Entry, index: int) -> dict[str, float]:
         return {}
     floats = [value for (value,) in struct.iter_unpack("<f", inflate(row[0]))]
     values = dict(zip(entry.keys, floats[place::EPOCHS_PER_MINUTE], strict=False))
-    is_usable = values["clean"] > 0 and values["good"] != 0
-    return {key: values[key] for key in OUTCOMES if is_usable and math.isfinite(values.get(key, math.nan))}
+    if not is_usable(values["clean"], values["good"]):
+        return {}
+    return {key: values[key] for key in OUTCOMES if math.isfinite(values.get(key, math.nan))}
