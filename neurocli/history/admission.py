@@ -9,13 +9,17 @@ from typing import Any
 
 from neurocli.formats.entities import ENTITIES
 from neurocli.history.entry import Entry, entries, extend, kind_of
-from neurocli.history.events import add_event
+from neurocli.history.events import add_event, folded
 from neurocli.history.measuring import Measured
+from neurocli.history.outline import is_same_signal
 from neurocli.history.recordings import catalogued, facts_of, is_gone, put
 from neurocli.history.store import Store
-from neurocli.records.types import Record, is_number
+from neurocli.records.types import Record, is_marker, is_number
 
 _EDGE_SECONDS = 6.0  # what two measurements of the same signal may differ by
+_PADDING_SECONDS = 10.0  # the longest data record of an EDF
+_SAME_CLOCK_SECONDS = 0.001
+_MADE_BY_EXPORT = ("stim:", "bad_gap", "bad_missing", "bad_acq_skip")
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,14 @@ def admit(db: Store, arrival: Arrival) -> tuple[str, sqlite3.Row]:
     facts = arrival.facts
     replaced = _drop_earlier_reading(db, facts)
     twin = _twin(db, arrival)
-    sid = arrival.sid or (twin and twin["sid"]) or facts["digest"][:12]
+    sid = (twin and twin["sid"]) or arrival.sid or facts["digest"][:12]
     if known := entries(db, "sid = ?", sid):
-        shares_clock = bool(arrival.sid or (twin and twin["first"] == arrival.measured.first))
-        outcome = "completed" if _complete(db, known[0], arrival.measured, shares_clock) else "known"
+        if twin and twin["first"] is not None and sid != arrival.sid and _is_converted(twin, arrival):
+            gained = _complete_from_conversion(db, known[0], arrival.measured, twin["first"])
+        else:
+            shares_clock = bool(sid == arrival.sid or (twin and twin["first"] == arrival.measured.first))
+            gained = _complete(db, known[0], arrival.measured, shares_clock)
+        outcome = "completed" if gained else "known"
         facts = {**facts, "session": known[0].id}
     else:
         outcome = "replaced" if replaced else "imported"
@@ -93,7 +101,24 @@ def _twin(db: Store, arrival: Arrival) -> sqlite3.Row | None:
     where = "digest = ? OR (digest ISNULL AND fingerprint = ?)"
     rows = catalogued(db, where, facts["digest"], facts["fingerprint"])
     rows = [row for row in rows if not arrival.sid or row["sid"] in (None, arrival.sid)]
+    rows = rows or _conversions(db, arrival)
     return min(rows, key=lambda row: (row["path"] != facts["path"], not is_gone(row)), default=None)
+
+
+def _conversions(db: Store, arrival: Arrival) -> list[sqlite3.Row]:
+    """The rows with the same EEG but for rounding. A conversion has lost the id of its session."""
+    if not (outline := arrival.facts["outline"]):
+        return []
+    where = "session NOTNULL AND length(outline) = ? AND abs(duration - ?) <= ?"
+    rows = catalogued(db, where, len(outline), arrival.facts["duration"], _PADDING_SECONDS)
+    if arrival.sid:
+        is_new = not entries(db, "sid = ?", arrival.sid)
+        rows = [row for row in rows if is_new and row["sid"] == (row["digest"] or "")[:12]]
+    return [row for row in rows if is_same_signal(row["outline"], outline)]
+
+
+def _is_converted(twin: sqlite3.Row, arrival: Arrival) -> bool:
+    return bool(arrival.sid) or twin["digest"] != arrival.facts["digest"]
 
 
 def _add_session(db: Store, sid: str, arrival: Arrival) -> int:
@@ -116,6 +141,26 @@ def _complete(db: Store, session: Entry, measured: Measured, shares_clock: bool)
     for event in lacking:
         add_event(db, session.id, event)
     return gained or bool(lacking)
+
+
+def _complete_from_conversion(db: Store, session: Entry, measured: Measured, first: float) -> bool:
+    """`first` is where the file begins on the session's clock.
+
+    A conversion moves labels and spells other events as labels, so only new words count. It may also have
+    dropped a sensor, such as the pulse.
+    """
+    gained = False
+    if abs(first - measured.first) < _SAME_CLOCK_SECONDS and measured.keeper.keys - {*session.keys}:
+        measured.keeper.save(db, session.id)
+        gained = True
+    known = {row[0] for row in db.execute("SELECT folded FROM labels WHERE session = ?", (session.id,))}
+    for event in measured.events:
+        text = folded(str(event.get("text", "")))
+        is_new = event["type"] == "label" and text not in known and not text.startswith(_MADE_BY_EXPORT)
+        if is_new and is_number(event.get("t")) and not is_marker(event):
+            add_event(db, session.id, {**event, "t": event["t"] + first - measured.first})
+            gained = True
+    return gained
 
 
 def _add_metrics(db: Store, session: int, measured: Measured) -> bool:

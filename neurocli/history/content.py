@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from neurocli.history.outline import Outline
 from neurocli.records.samples import as_array
 from neurocli.records.types import SAMPLE_TYPES, Record
 
@@ -21,6 +22,7 @@ class Content:
         self._streams: dict[str, Any] = defaultdict(sha256)
         self._openings: dict[str, bytes] = defaultdict(bytes)
         self._others = sha256()
+        self._eeg: Outline | None = None
 
     def watching(self, records: Iterable[Record]) -> Iterator[Record]:
         header: Record = {}
@@ -28,8 +30,12 @@ class Content:
             if (kind := record["type"]) == "header":
                 header = record
             elif kind in SAMPLE_TYPES:
+                values = as_array(record, header)
+                if kind == "eeg":
+                    self._eeg = self._eeg or Outline(len(values))
+                    self._eeg.add(values, record["n"])
                 with np.errstate(over="ignore"):
-                    samples = as_array(record, header).T.astype("<f4").tobytes()
+                    samples = values.T.astype("<f4").tobytes()
                 self._streams[kind].update(samples)
                 self._openings[kind] += samples[: _OPENING_BYTES - len(self._openings[kind])]
             elif not self._streams:
@@ -41,6 +47,11 @@ class Content:
     def digest(self) -> str:
         parts = [self._streams[kind].digest() for kind in sorted(self._streams)] or [self._others.digest()]
         return sha256(b"".join(parts)).hexdigest()[:32]
+
+    @property
+    def outline(self) -> bytes | None:
+        """Nearly the same for a conversion that rounds the samples."""
+        return self._eeg.packed() if self._eeg else None
 
     @property
     def opening(self) -> str | None:

@@ -38,6 +38,10 @@ class Keeper:
     def has_news(self) -> bool:
         return bool(self._changed or self._sleep)
 
+    @property
+    def keys(self) -> set[str]:
+        return set(self._keys)
+
     def take(self, record: Record) -> None:
         if record["type"] not in TAKEN_TYPES or not is_number(t := record.get("t")):
             return

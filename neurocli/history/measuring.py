@@ -10,6 +10,7 @@ from neurocli.errors import NeuroError
 from neurocli.formats.opening import open_recording
 from neurocli.formats.options import ReadOptions
 from neurocli.formats.recording import Recording
+from neurocli.history.content import Content
 from neurocli.history.entry import extend, register
 from neurocli.history.events import KEPT_TYPES, add_event
 from neurocli.history.keeper import Keeper
@@ -49,6 +50,13 @@ class Measured:
 
 def open_file(path: Path, reading: dict[str, str]) -> Recording:
     return open_recording(checked_file(path), ReadOptions.parse(reading))
+
+
+def outline_of(path: Path, reading: dict[str, str]) -> bytes | None:
+    player, content = Player(open_file(path, reading), speed=None), Content()
+    for _ in content.watching(chain([player.header], player.play())):
+        pass
+    return content.outline
 
 
 def measure_file(

@@ -145,9 +145,6 @@ class Copy:
 
 def _write_fif(facts: Facts, fif: Path, warn: Warn) -> bool:
     source = Path(facts["path"])
-    if source.suffix.lower() == ".parquet":
-        warn(f"{source} was left out: neuro writes Parquet, but does not read it")
-        return False
     recording = open_recording(source, ReadOptions.parse(facts["reading"]))
     try:
         export(recording, fif, ExportOptions(force=True), sources=[source])

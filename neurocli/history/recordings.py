@@ -17,7 +17,7 @@ from neurocli.history.store import Store, transaction
 
 _COLUMNS = (
     *("session", "path", "member", *ENTITIES, "began", "duration", "bytes", "origin", "files"),
-    *("reading", "stamp", "fingerprint", "digest", "opening", "first", "clock"),
+    *("reading", "stamp", "fingerprint", "digest", "opening", "outline", "first", "clock"),
 )
 _NAMED_BY_NEURO = re.compile(
     r"\d{8}-\d{6}-"

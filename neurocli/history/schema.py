@@ -157,4 +157,6 @@ _FIRST = (
     )""",
 )
 
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_FIRST,)
+_OUTLINES = ("ALTER TABLE recordings ADD COLUMN outline BLOB",)  # of its EEG, which survives rounding
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_FIRST, _OUTLINES)

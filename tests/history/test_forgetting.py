@@ -10,7 +10,7 @@ from stored import store_session
 
 from neurocli import config
 from neurocli.api import catalogue, forgetting, recording
-from neurocli.api.export import export
+from neurocli.api.files import write
 from neurocli.api.importing import import_files
 from neurocli.api.past_sessions import list_sessions
 from neurocli.errors import NeuroError
@@ -48,7 +48,7 @@ def test_every_file_of_a_recording_goes(folder, forget):
 
 def test_files_put_in_the_home_by_hand_are_never_removed(folder):
     (folder / "mine.jsonl.gz").write_bytes(gzip.compress(encode(HEADER) + encode(CHUNK)))
-    export(folder / "mine.jsonl.gz", folder / "mine.edf")
+    write([HEADER, {**CHUNK, "data": CHUNK["data"][::-1]}], folder / "mine.edf")
     imported = list(import_files([folder], jobs=1))
     assert prune_all() == []
     left = [path for one in imported for path in forgetting.delete_session(one["sid"])["left"]]

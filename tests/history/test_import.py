@@ -1,6 +1,8 @@
 import gzip
+import json
 import os
 import shutil
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +10,16 @@ import pytest
 from harness import to_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
+from stored import store_session
 
 from neurocli.api import catalogue
 from neurocli.api.export import export
 from neurocli.api.history import history, stretch_of
 from neurocli.api.importing import import_files
+from neurocli.api.recording import Plan, record_pipe
 from neurocli.history import admission, measuring
 from neurocli.history.content import Content
+from neurocli.history.outline import is_same_signal
 from neurocli.history.series import load_series
 from neurocli.records.types import make_header, make_label, make_stream
 
@@ -94,6 +99,41 @@ def test_a_copy_is_known_and_a_move_is_followed():
     (row,) = catalogue.recordings()
     assert (Path(row["path"]).name, row["sid"], row["task"]) == ("b.jsonl.gz", first["sid"], "rest")
     assert (count("sessions"), count("labels")) == (1, 1)
+
+
+@pytest.mark.parametrize("order", [("a.csv", "a.edf"), ("a.edf", "a.csv"), ("a.edf", "a.jsonl")])
+def test_a_conversion_is_the_same_recording_despite_rounding_and_filled_holes(order):
+    write("a.jsonl", sid=SID)
+    records = [json.loads(line) for line in Path("a.jsonl").read_text().splitlines()]
+    records[3]["data"][0][5:9] = [None] * 4
+    del records[5]
+    Path("a.jsonl").write_text(as_text(records))
+    export("a.jsonl", "a.csv")
+    export("a.csv", "a.edf")
+    assert outcomes(*order) == ["imported", "known"]
+    with history() as db:
+        assert db.execute("SELECT count(*) FROM labels WHERE text = 'rest'").fetchone()[0] == 1
+    assert (count("sessions"), count("recordings")) == (1, 1)
+
+
+def test_a_conversion_brings_its_new_labels_and_a_slight_edit_is_another_recording():
+    write("a.jsonl", labels=("rest", "scored later"))
+    export("a.jsonl", "a.edf")
+    write("a.jsonl")
+    assert outcomes("a.jsonl", "a.edf") == ["imported", "completed"]
+    assert (outcomes("a.edf"), count("labels")) == (["known"], 2)
+    edited = signal()
+    edited[1, 500] += 0.5
+    Path("b.jsonl").write_text(as_text([HEADER, {"type": "eeg", "t": START, "data": edited.tolist()}]))
+    assert outcomes("b.jsonl") == ["imported"]
+
+
+def test_the_conversion_of_what_neuro_recorded_is_known():
+    store_session(SID, START, 8)
+    chunk = {"type": "eeg", "t": START, "n": 0, "data": signal().tolist()}
+    record_pipe(Plan(Path("a.jsonl").absolute()), [{**HEADER, "sid": SID}, chunk])
+    export("a.jsonl", "a.edf")
+    assert [(record["outcome"], record["sid"]) for record in add("a.edf")] == [("known", SID)]
 
 
 def test_a_brainvision_triple_is_one_recording():
@@ -184,7 +224,11 @@ def test_a_file_that_fails_while_it_is_saved_leaves_nothing(monkeypatch):
 def test_the_digest_does_not_depend_on_the_chunks(cuts):
     def digests(parts):
         content = Content()
-        list(content.watching([HEADER, *({"type": "eeg", "data": part} for part in parts)]))
-        return content.digest, content.opening
+        starts = accumulate((part.shape[1] for part in parts[:-1]), initial=0)
+        chunks = [{"type": "eeg", "n": n, "data": part} for n, part in zip(starts, parts, strict=True)]
+        list(content.watching([HEADER, *chunks]))
+        return (content.digest, content.opening), content.outline
 
-    assert digests(np.split(signal(), sorted(cuts), axis=1)) == digests([signal()]) != digests([signal() + 1])
+    cut, whole, raised = map(digests, (np.split(signal(), sorted(cuts), axis=1), [signal()], [signal() + 1]))
+    assert cut[0] == whole[0] != raised[0]
+    assert is_same_signal(cut[1], whole[1]) and not is_same_signal(whole[1], raised[1])

@@ -14,8 +14,15 @@ from neurocli.formats.captures import capture_at, is_locked
 from neurocli.formats.entities import ENTITIES, entities_of
 from neurocli.history.admission import Arrival, admit, relocate, rename
 from neurocli.history.content import Content
-from neurocli.history.measuring import Measured, measure_file, open_file
-from neurocli.history.recordings import catalogued, facts_of, is_storable, unchanged
+from neurocli.history.measuring import Measured, measure_file, open_file, outline_of
+from neurocli.history.recordings import (
+    catalogued,
+    facts_of,
+    is_overwritten,
+    is_storable,
+    reading_of,
+    unchanged,
+)
 from neurocli.history.store import Store, transaction
 from neurocli.records.types import FILE_FAILED, Record
 from neurocli.sources.spec import checked_file
@@ -47,6 +54,7 @@ def import_file(path: Path, job: Job, progress: Callable[[float], object]) -> Re
     """`progress` is told the share that is done, if the file's length is known."""
     try:
         arrival, warnings = _read(_checked(path), job, progress)
+        _outline_possible_originals(arrival.facts)
         with history() as db, transaction(db):
             outcome, row = admit(db, arrival)
             return _imported(db, path, outcome, rename(db, row, job.given), warnings)
@@ -126,8 +134,19 @@ def _read(path: Path, job: Job, progress: Callable[[float], object]) -> tuple[Ar
         "duration": round(measured.last - measured.first, 6),
         "digest": content.digest,
         "opening": content.opening,
+        "outline": content.outline,
     }
     return Arrival(facts, recording.header, measured), [*recording.warnings, *_what_is_lacking(measured)]
+
+
+def _outline_possible_originals(facts: dict[str, Any]) -> None:
+    """What neuro recorded is catalogued unread. A file as long as one of those may be its conversion."""
+    where = "outline ISNULL AND session NOTNULL AND path != ? AND abs(duration - ?) < 1"
+    with history() as db:
+        for row in catalogued(db, where, facts["path"], facts["duration"]) if facts["outline"] else ():
+            with contextlib.suppress(OSError, NeuroError):  # gone or spoiled
+                outline = None if is_overwritten(row) else outline_of(Path(row["path"]), reading_of(row))
+                db.execute("UPDATE recordings SET outline = ? WHERE id = ?", (outline or b"", row["id"]))
 
 
 def _what_is_lacking(measured: Measured) -> list[str]:
