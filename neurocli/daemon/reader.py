@@ -11,7 +11,6 @@ from neurocli.errors import NeuroError
 from neurocli.records.codec import decode, encode
 from neurocli.records.types import SAMPLE_TYPES, make_gap, stamp_of
 
-GATHER_SECONDS = 0.014
 QUEUE_SECONDS = 5.0
 QUEUE_BYTES = 32 * 2**20
 QUEUE_EVENTS = 10_000
@@ -33,9 +32,10 @@ class Reader(Listener):
     ) -> None:
         super().__init__(selection)
         self.dropped = 0
-        self.gathers = False
-        """It gets its records a little later and together, so that it does not vie with a loop for a core."""
+        self.patience: Callable[[], float] | None = None
+        """How long its records may wait just now, to be sent together."""
         self._gathered: list[bytes] = []
+        self._timer: asyncio.TimerHandle | None = None
         self._is_held = False
         self._transport = transport
         self._lossless = lossless
@@ -88,7 +88,7 @@ class Reader(Listener):
 
     def hold(self, is_held: bool) -> None:
         self._is_held = is_held
-        if not (is_held or self.gathers):
+        if not (is_held or self.patience):
             self._flush()
 
     def end(self, error: NeuroError | None = None) -> None:
@@ -144,16 +144,25 @@ class Reader(Listener):
         )
 
     def _send(self, line: bytes) -> None:
-        if self.gathers and not self._lossless():
-            if not self._gathered:
-                asyncio.get_running_loop().call_later(GATHER_SECONDS, self._flush)
+        if self.patience and not self._lossless():
             self._gathered.append(line)
+            self._flush_within(self.patience())
         elif self._is_held:
             self._gathered.append(line)
         else:
             self._flush(line)
 
+    def _flush_within(self, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        if self._timer is None or loop.time() + seconds < self._timer.when():
+            if self._timer:
+                self._timer.cancel()
+            self._timer = loop.call_later(seconds, self._flush)
+
     def _flush(self, line: bytes = b"") -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
         if self._gathered:
             line, self._gathered = b"".join([*self._gathered, line]), []
         if line and not self._transport.is_closing():

@@ -17,6 +17,7 @@ class Registry:
         self.sessions: dict[str, Session] = {}
         self.last_errors: dict[str, NeuroError] = {}
         self.on_alarm: Callable[[Session, str, bool], None] = lambda *_: None
+        self.guards_pulses: Callable[[Session], bool] = lambda _: False
         self._leaving: dict[str, asyncio.Task[None]] = {}
 
     @property
@@ -71,7 +72,7 @@ class Registry:
     async def _start(self, name: str, spec: SourceSpec, subject: str | None, persistent: bool) -> Session:
         self.last_errors.pop(name, None)
         self.sessions[name] = session = Session(name, spec, subject, persistent)
-        session.on_alarm = self.on_alarm
+        session.on_alarm, session.guards_pulses = self.on_alarm, self.guards_pulses
         session.opening.add_done_callback(lambda opening: self._forget_if_failed(session, opening))
         return await self.opened(name)
 

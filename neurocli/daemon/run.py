@@ -20,6 +20,8 @@ _START_SECONDS = 5.0  # by when a pipeline that reads its stdin at all has begun
 _DRAIN_SECONDS = 5.0
 _TERM_SECONDS = 2.0
 _SETTLE_SECONDS = 0.5
+_PROMPT_SECONDS = 0.014  # after a user's loop has had the same samples, so as not to vie with it for a core
+_UNHURRIED_SECONDS = 0.2  # waking costs more than measuring
 # Only the daemon holds this one's stdin, so it closes however the daemon ends.
 _WATCHDOG = 'read _; kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"'
 
@@ -73,7 +75,8 @@ class Run:
     async def begin(self, launch: Launch, from_start: bool) -> None:
         await self.child.spawn(launch.command, **launch.options)
         self.child.reader = self._feed = Feed(self._session, self.child.stdin)
-        self._feed.gathers = launch.pipeline is None  # the standard one; a user's may be a closed loop
+        if launch.pipeline is None:  # the standard one; a user's may be a closed loop
+            self._feed.patience = self._standard_patience
         self._readers.append(self._feed)
         if launch.pipeline:
             self._watchdog = Child(f"{self.child.name}/watchdog", lambda _: None)
@@ -84,6 +87,9 @@ class Run:
                 raise
             self.child.exited.add_done_callback(self._dismiss_watchdog)
         self._session.bus.attach(self._feed, steady(), from_start=from_start)
+
+    def _standard_patience(self) -> float:
+        return _PROMPT_SECONDS if self._session.is_awaited() else _UNHURRIED_SECONDS
 
     def adopt(self, reader: Reader) -> None:
         """Takes a `neuro stream` within the pipeline as its input: it ends as stdin does."""

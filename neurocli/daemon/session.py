@@ -53,6 +53,7 @@ class Session:
         self.connected = self.closed = False
         self.on_alarm: Callable[[Session, str, bool], None] = lambda *_: None
         """Hears whatever must stop stimulation: why, and whether that was read from the EEG."""
+        self.guards_pulses: Callable[[Session], bool] = lambda _: False
         self.intake = Intake(self)
         self.remote = Remote(self.driver, spec)
         self.opening = asyncio.create_task(self._open())
@@ -188,6 +189,13 @@ class Session:
 
     def readers(self) -> int:
         return sum(listener.keeps_session and not listener.ended for listener in self.bus.listeners)
+
+    def is_awaited(self) -> bool:
+        """Whether the gate or a reader is waiting on what the standard pipeline finds."""
+        return self.guards_pulses(self) or any(
+            isinstance(listener, Reader) and listener.selection.wants_published
+            for listener in self.bus.listeners
+        )
 
     def tick(self) -> None:
         if not self.opening.done() or self.readers():

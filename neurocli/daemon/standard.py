@@ -24,12 +24,12 @@ _JITTER_SECONDS = 5e-5
 def _session_records() -> Iterator[Record]:
     """Chunks that have arrived together come as one. None is kept waiting for another."""
     stdin = io.BufferedReader(io.FileIO(0, closefd=False), 1 << 15)
-    records, eeg = iter(RecordReader(stdin, "the session", warn)), None
+    records, streams = iter(RecordReader(stdin, "the session", warn)), {}
     while waiting := stdin.peek():
         arrived = list(islice(records, max(1, waiting.count(b"\n"))))
         if headers := [record for record in arrived if record["type"] == "header"]:
-            eeg = headers[-1]["streams"].get("eeg")
-        yield from joined(arrived, eeg, _JITTER_SECONDS) if eeg and not headers else arrived
+            streams = headers[-1]["streams"]
+        yield from arrived if headers else joined(arrived, streams, _JITTER_SECONDS)
 
 
 def main() -> None:

@@ -43,7 +43,7 @@ class Stimulation:
         self._registry = registry
         self._pending: dict[str, _Pending] = {}
         self._software: dict[str, tuple[Target, Backend]] = {}
-        registry.on_alarm = self.alarm
+        registry.on_alarm, registry.guards_pulses = self.alarm, self.depends_on
 
     def session_named(self, name: str) -> Session | None:
         session = self._registry.sessions.get(name)
@@ -138,6 +138,10 @@ class Stimulation:
             return record
         if record["sent"]:
             record["onset"] = session.timing.data_time(steady() - time.time() + record["sent"])
+        elif record.get(
+            "sham"
+        ):  # its `t` may be the trigger's, which would shift its epochs against real ones
+            record["onset"] = session.timing.data_time(steady())
         return session.post(record)
 
     def cancel(self, reason: str, matches: Callable[[_Pending], bool]) -> int:
@@ -158,6 +162,12 @@ class Stimulation:
             logging.info("disarmed %s: %s", target, reason)
         self.cancel(reason, lambda pending: name in (None, pending.attempt.target))
         return names
+
+    def depends_on(self, session: Session) -> bool:
+        """Whether there is an arm or a waiting pulse that the session's alarm would stop."""
+        return any(arm.sid == session.sid for arm in self.gate.arms.values()) or any(
+            pending.session is session for pending in self._pending.values()
+        )
 
     def alarm(self, session: Session, reason: str, from_signal: bool = False) -> None:
         """`from_signal` marks what was read from the EEG, which a target may be known to swamp."""

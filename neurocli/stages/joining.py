@@ -12,44 +12,61 @@ from neurocli.records.types import Record
 from neurocli.stages.blanking import blanks
 
 
-def joined(records: Iterable[Record], eeg: Record, jitter: float) -> Iterator[Record]:
-    """The records, with chunks of `eeg` as one where each begins within `jitter` seconds of where it should.
+def joined(records: Iterable[Record], streams: Record, jitter: float) -> Iterator[Record]:
+    """The records, with a stream's chunks as one where each begins within `jitter` seconds of where it should.
 
-    Labels, and pulses that blank nothing, come after the chunk that they fell within.
+    The EEG comes after the other streams, which its metrics read. Labels, and pulses that blank nothing,
+    come after the chunks that they fell within.
     """
-    run: list[Record] = []
+    runs: dict[str, _Run] = {}
     within: list[Record] = []
-    count, channels = 0, len(eeg["channels"])
+
+    def finished() -> list[Record]:
+        done = [runs.pop(kind).as_one() for kind in sorted(runs, key="eeg".__eq__)] + within
+        within.clear()
+        return done
+
     for record in records:
         kind = record["type"]
-        if run and (kind == "label" or (kind == "stim" and not blanks(record))):
+        if runs and (kind == "label" or (kind == "stim" and not blanks(record))):
             within.append(record)
-            continue
-        if run and not (kind == "eeg" and _follows(run[0], count, record, eeg["rate"], jitter)):
-            yield from (_as_one(run, channels), *within)
-            run, within, count = [], [], 0
-        if kind == "eeg":
-            run.append(record)
-            count += sample_count(record["data"], channels)
+        elif kind not in streams:
+            yield from (*finished(), record)
         else:
-            yield record
-    if run:
-        yield from (_as_one(run, channels), *within)
+            if kind in runs and not runs[kind].is_followed_by(record, jitter):
+                yield from finished()
+            if kind not in runs:
+                runs[kind] = _Run(streams[kind])
+            runs[kind].add(record)
+    yield from finished()
 
 
-def _follows(first: Record, count: int, chunk: Record, rate: float, jitter: float) -> bool:
-    return (
-        chunk.get("bad") == first.get("bad")
-        and chunk.get("n") == (first["n"] + count if "n" in first else None)
-        and abs(chunk["t"] - first["t"] - count / rate) < jitter
-    )
+class _Run:
+    """Chunks of one stream that follow on."""
 
+    def __init__(self, info: Record) -> None:
+        self._rate, self._channels = info["rate"], len(info["channels"])
+        self._chunks: list[Record] = []
+        self._count = 0
 
-def _as_one(run: list[Record], channels: int) -> Record:
-    if len(run) == 1:
-        return run[0]
-    data = _end_to_end([chunk["data"] for chunk in run], channels)
-    return {**run[0], "data": data, **({"rx": run[-1]["rx"]} if "rx" in run[-1] else {})}
+    def add(self, chunk: Record) -> None:
+        self._chunks.append(chunk)
+        self._count += sample_count(chunk["data"], self._channels)
+
+    def is_followed_by(self, chunk: Record, jitter: float) -> bool:
+        first = self._chunks[0]
+        return (
+            chunk.get("bad") == first.get("bad")
+            and chunk.get("n") == (first["n"] + self._count if "n" in first else None)
+            and abs(chunk["t"] - first["t"] - self._count / self._rate) < jitter
+        )
+
+    def as_one(self) -> Record:
+        first, last = self._chunks[0], self._chunks[-1]
+        if first is last:
+            return first
+        data = _end_to_end([chunk["data"] for chunk in self._chunks], self._channels)
+        return {**first, "data": data, **({"rx": last["rx"]} if "rx" in last else {})}
 
 
 def _end_to_end(parts: list[Any], channels: int) -> Any:

@@ -1,4 +1,3 @@
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -8,14 +7,17 @@ from neurocli.daemon.reader import Reader
 from neurocli.daemon.timing import Timing
 from neurocli.records.codec import decode
 
+NOW = 1.8e9
 STREAMS = {"eeg": {"rate": 250, "channels": ["a"]}}
 
 
-def test_a_sample_is_as_old_as_its_newest_arrival_even_after_the_index_went_back():
+def test_a_sample_is_as_old_as_its_newest_arrival_even_after_the_index_went_back(monkeypatch):
+    monkeypatch.setattr("neurocli.daemon.timing.time", SimpleNamespace(time=lambda: NOW))
+    monkeypatch.setattr("neurocli.daemon.timing.steady", lambda: 100.0)
     timing = Timing(STREAMS, is_device=False)
     for n, age in [(10, 25), (12, 20), (14, 15), (12, 10), (14, 5)]:
-        timing.heard({"type": "eeg", "t": n / 250, "n": n, "rx": time.time() - age, "data": [[0, 0]]})
-    assert [timing.age_of(n) for n in (11, 12, 13, 15)] == pytest.approx([25, 10, 10, 5], abs=2)
+        timing.heard({"type": "eeg", "t": n / 250, "n": n, "rx": NOW - age, "data": [[0, 0]]})
+    assert [timing.age_of(n) for n in (11, 12, 13, 15)] == pytest.approx([25, 10, 10, 5])
     assert timing.age_of(9) is None and timing.age_of(1000) is None
 
 

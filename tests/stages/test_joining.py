@@ -4,7 +4,7 @@ import pytest
 from neurocli.records.codec import pack
 from neurocli.stages.joining import joined
 
-EEG = {"rate": 250, "channels": ["a", "b"]}
+STREAMS = dict.fromkeys(("eeg", "motion"), {"rate": 250, "channels": ["a", "b"]})
 LABEL = {"type": "label", "t": 0.0, "text": "1"}
 PULSE = {"type": "stim", "sent": 1.0, "onset": 0.0, "blanking": 0.0}
 
@@ -15,7 +15,7 @@ def chunk(n, **changes):
 
 @pytest.mark.parametrize("data", [[[1], [-1]], pack([[1], [-1]]), np.array([[1.0], [-1.0]])])
 def test_chunks_that_follow_on_become_one_with_the_newest_arrival(data):
-    whole, *events = joined([chunk(0), LABEL, chunk(1, data=data), PULSE, chunk(2)], EEG, 1e-4)
+    whole, *events = joined([chunk(0), LABEL, chunk(1, data=data), PULSE, chunk(2)], STREAMS, 1e-4)
     assert whole.pop("data").tolist() == [[0, 1, 2], [0, -1, -2]]
     assert whole == {"type": "eeg", "t": 0, "n": 0, "rx": 102}
     assert events == [LABEL, PULSE]
@@ -32,4 +32,10 @@ def test_chunks_that_follow_on_become_one_with_the_newest_arrival(data):
     ],
 )
 def test_nothing_is_joined_across_a_break_or_a_pulse_that_blanks(after):
-    assert list(joined([chunk(0), *after], EEG, 1e-4)) == [chunk(0), *after]
+    assert list(joined([chunk(0), *after], STREAMS, 1e-4)) == [chunk(0), *after]
+
+
+def test_each_stream_is_joined_and_the_eeg_comes_last():
+    mixed = [chunk(n, type=kind) for n in range(3) for kind in ("eeg", "motion")]
+    found = [(record["type"], record["data"][0].tolist()) for record in joined(mixed, STREAMS, 1e-4)]
+    assert found == [("motion", [0, 1, 2]), ("eeg", [0, 1, 2])]

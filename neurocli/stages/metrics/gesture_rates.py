@@ -75,7 +75,7 @@ class GestureRates:
 
     def _search(self, face: Face) -> None:
         pending, self._pending = self._pending, []
-        for record in joined(pending, self._eeg, _JITTER_SECONDS):
+        for record in joined(pending, {"eeg": self._eeg}, _JITTER_SECONDS):
             if record["type"] == "stim":
                 face.note(record)
             elif record["type"] == "gap":
