@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from heapq import merge
 from typing import Any
 
 from neurocli.errors import NeuroError
@@ -12,6 +13,7 @@ from neurocli.records.codec import sample_count, samples_before, slice_chunk
 from neurocli.records.types import EVENT_TYPES, SAMPLE_TYPES, Record, is_number, main_stream, make_gap
 
 PACED_CHUNK_SECONDS = 1 / 32
+_SIDE_CHUNK_STEPS = 3  # a headset also sends its pulse and motion less often than its EEG
 _OF_THE_OLD_SESSION = ("session", "sid", "seq", "via")
 
 
@@ -143,17 +145,21 @@ class Player:
         streams = self.header["streams"]
         if not chunks or (self.speed is None and not self._chunk):
             return iter(chunks.values())
-        rate = streams[main_stream(streams)]["rate"]
-        samples = self._chunk or max(1, round(rate * PACED_CHUNK_SECONDS * (self.speed or 1)))
-        if not self._chunk and all(self._seconds(c) <= 2 * samples / rate for c in chunks.values()):
+        rate = streams[main := main_stream(streams)]["rate"]
+        step = (self._chunk or max(1, round(rate * PACED_CHUNK_SECONDS * (self.speed or 1)))) / rate
+        side_step = step if self._chunk else _SIDE_CHUNK_STEPS * step
+        steps = {kind: step if kind == main else side_step for kind in chunks}
+        if not self._chunk and all(self._seconds(c) <= 2 * steps[kind] for kind, c in chunks.items()):
             return iter(chunks.values())
-        # A slower stream's last sample is due sooner, and is then out of the way when the EEG's comes.
-        slowest_first = sorted(chunks, key=lambda kind: streams[kind]["rate"])
-        return interleave({kind: [chunks[kind]] for kind in slowest_first}, streams, step=samples / rate)
+        pieces = [interleave({kind: [chunk]}, streams, step=steps[kind]) for kind, chunk in chunks.items()]
+        return merge(*pieces, key=self._last_sample_time)
 
     def _seconds(self, chunk: Record) -> float:
         info = self.header["streams"][chunk["type"]]
         return float(sample_count(chunk["data"], len(info["channels"])) / info["rate"])
+
+    def _last_sample_time(self, chunk: Record) -> float:
+        return float(chunk["t"] + self._seconds(chunk) - 1 / self.header["streams"][chunk["type"]]["rate"])
 
     def _sets_the_pace(self, kind: str) -> bool:
         """Samples do, and an event goes where it lies among them. Saved metrics come without any."""
@@ -165,7 +171,7 @@ class Player:
         """Deadlines are absolute, so lateness never adds up."""
         kind, due = record["type"], record.get("t")
         if kind in SAMPLE_TYPES:
-            due += self._seconds(record) - 1 / self.header["streams"][kind]["rate"]
+            due = self._last_sample_time(record)
         elif kind == "gap":
             self._pace_from = None  # nobody wants to sit through a hole
         if not self._sets_the_pace(kind):
