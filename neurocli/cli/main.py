@@ -11,13 +11,14 @@ import typer
 from neurocli import __version__
 from neurocli.cli import tree
 from neurocli.cli.parameters import streamline
-from neurocli.cli.root import Root
+from neurocli.cli.plain_command import PlainCommand
+from neurocli.cli.root import Root, load_command
+from neurocli.cli.table import EXAMPLE_FILES, NAMES
 from neurocli.errors import Exit, NeuroError, UsageError, printable, unexpected
 from neurocli.records.codec import encode
 from neurocli.records.notices import tell
 
 _LEADING_FLAGS = ("--json", "--text")
-_MAKE_SAMPLE = "neuro replay sim --for 60s > sample.jsonl"
 
 
 class _Signals:
@@ -61,9 +62,8 @@ def _usage_hint(error: typer.TyperException) -> str:
     if not context or type(error).__name__ != "MissingParameter":
         return see
     example = next(iter(tree.examples(context.command)), "").partition("  #")[0].strip()
-    if "sample.jsonl" in example and _MAKE_SAMPLE not in example:
-        example = f"{_MAKE_SAMPLE}; {example}"
-    return f"For example: {example}" if example else see
+    making = [line for file, line in EXAMPLE_FILES.items() if file in example and line not in example]
+    return f"For example: {'; '.join([*making, example])}" if example else see
 
 
 def report(error: NeuroError, as_record: bool) -> None:
@@ -81,9 +81,10 @@ def report(error: NeuroError, as_record: bool) -> None:
 
 
 def _writes_records(arguments: list[str]) -> bool:
-    if arguments[:1] == ["ask"]:  # a pipe gets its answer as plain text
-        return "--json" in arguments
-    return not os.isatty(1) and "--text" not in arguments and arguments[:1] != ["mcp"]
+    with contextlib.suppress(Exception):  # loading the command may be the very thing that failed
+        if arguments[0] in NAMES and isinstance(command := load_command(arguments[0]), PlainCommand):
+            return command.writes_records(arguments)
+    return not os.isatty(1) and "--text" not in arguments
 
 
 def main() -> NoReturn:

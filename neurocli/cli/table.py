@@ -87,3 +87,5 @@ COMMANDS: dict[str, dict[str, str]] = {
 }
 SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
 NAMES = list(SUMMARIES)
+EXAMPLE_FILES = {"sample.jsonl": "neuro replay sim --for 60s > sample.jsonl"}
+"""What the commands' examples take for granted, and the line that makes it."""

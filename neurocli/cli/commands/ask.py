@@ -18,6 +18,7 @@ from neurocli.cli import options as opt
 from neurocli.cli.output import Output, write_text
 from neurocli.cli.person import person_at_terminal
 from neurocli.cli.piped import piped_text
+from neurocli.cli.plain_command import PlainCommand
 from neurocli.cli.reply_screen import ReplyScreen
 from neurocli.errors import NeuroError, UsageError
 from neurocli.records.notices import tell
@@ -28,7 +29,7 @@ _ABOUT_PIPED = "What do you make of this?"
 _RECORDS = re.compile(r'[\s\[]*\{\s*"')
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def ask(
     words: Annotated[
         list[str] | None, typer.Argument(metavar="PROMPT", help="Your question; - reads it from stdin.")

@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from neurocli.cli import options as opt
+from neurocli.cli.plain_command import PlainCommand
 from neurocli.errors import missing_extra
 from neurocli.records.notices import tell
 
 app = opt.new_app()
 
 
-@app.command()
+@app.command(cls=PlainCommand)
 def mcp(
     allow_arm: Annotated[
         bool, typer.Option("--allow-arm", help="Let the agent arm targets that are marked unattended.")
