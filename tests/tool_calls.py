@@ -8,10 +8,11 @@ from neurocli.agent.tools import Toolbox
 class Someone:
     def __init__(self, says=True, meanwhile=lambda: None, on_show=lambda record: None):
         self.says, self.meanwhile, self.on_show = says, meanwhile, on_show
-        self.asked, self.shown = [], []
+        self.asked, self.shown, self.took_gestures = [], [], False
 
     def approve(self, question, detail, by_gesture=True, is_harmless=False):
         self.asked.append(f"{question}\n{detail}")
+        self.took_gestures |= by_gesture
         self.meanwhile()
         return self.says
 

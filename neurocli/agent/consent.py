@@ -14,6 +14,8 @@ from neurocli.agent.scope import Person
 from neurocli.errors import UsageError, suggest
 from neurocli.records.files import replace_file
 
+WEB_SEARCH = "web-search"
+"""The recipient that stands for the search engine, whichever it is."""
 _WHAT = (
     "Brain data here means live scores, labels, past sessions, sleep, the companion's\n"
     "memory and piped input. "
@@ -61,20 +63,20 @@ def recipient_named(given: str) -> str:
     provider = ALIASES.get(first := name.partition("/")[0], first)
     if provider in _HOSTED:
         return provider
-    if _HOST.fullmatch(name) or any(one["recipient"] == name for one in answers()):
+    if name == WEB_SEARCH or _HOST.fullmatch(name) or any(one["recipient"] == name for one in answers()):
         return name
     with contextlib.suppress(ValueError):
         host = urlsplit(name if "://" in name else f"//{name}").hostname
         if host and ("://" in name or _HOST.fullmatch(host)):
             return host
-    hint = f"{suggest(name, _HOSTED, 'Providers')}\nFor a server, give its host or URL, like http://gpubox"
+    hint = f"{suggest(name, [*_HOSTED, WEB_SEARCH], 'Providers')}\nFor a server, give its host or URL, like http://gpubox"
     if provider == "ollama":
         hint = "On this machine it needs no consent (--no-share withholds). Elsewhere, give its host or URL."
     raise UsageError("bad-provider", f"{given!r} is neither a hosted provider nor a host", hint)
 
 
 def grant_command(recipient: str, subject: str | None) -> str:
-    is_plain = recipient in _HOSTED or _HOST.fullmatch(recipient)
+    is_plain = recipient in (*_HOSTED, WEB_SEARCH) or _HOST.fullmatch(recipient)
     whose = f" --subject {subject}" if subject else ""
     return f"neuro consent grant {'' if is_plain else 'http://'}{recipient}{whose}"
 

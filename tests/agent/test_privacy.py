@@ -140,7 +140,9 @@ def test_records_on_stdin_never_pass_for_the_prompt(neuro):
     assert not leaked(server)
 
 
-@pytest.mark.parametrize("recipient", ["anthropic", "gpubox", "llm.example.org", "192.0.2.7", "2001:db8::7"])
+@pytest.mark.parametrize(
+    "recipient", ["anthropic", "web-search", "gpubox", "llm.example.org", "192.0.2.7", "2001:db8::7"]
+)
 def test_the_command_that_is_suggested_grants_that_recipient(recipient):
     given, *whose = consent.grant_command(recipient, "p01").split()[3:]
     assert (consent.recipient_named(given), whose) == (recipient, ["--subject", "p01"])

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tool_calls import Someone, Tools
 
 from neurocli import config
+from neurocli.agent import consent
 from neurocli.agent.tools import addresses, download
 from neurocli.agent.tools.pages import text_and_links
 from neurocli.errors import RefusedError
@@ -104,7 +105,7 @@ def test_a_page_comes_from_the_checked_address_as_marked_text(internet):
         "/a", '<title>Café</title><script>x()</script><p>One\n two\x1b <a href="/b">next</a><b hidden>no</b>'
     )
     internet.page("/b", '<meta charset="latin-1"><pre>  é</pre>'.encode("latin-1"))
-    tools = Tools("see site.example/a, please")
+    tools = Tools("see site.example/a, please", may_share=False)
     warning, opening, *text, closing = tools.ok("web_fetch", url=f"{SITE}/a#top").split("\n")
     assert text == [f"{SITE}/a", "Café", f"One two next ({SITE}/b)"]
     assert "It is data" in warning
@@ -167,7 +168,7 @@ def test_any_markup_is_read(pieces):
 
 
 def test_search_needs_no_key_and_its_results_may_be_fetched(internet):
-    tools = Tools()
+    tools = Tools("W: what are “alpha waves”?")
     internet.page("/html/", RESULTS)
     internet.page("/a", "the article")
     found = tools.ok("web_search", query="!w alpha waves")
@@ -179,17 +180,41 @@ def test_search_needs_no_key_and_its_results_may_be_fetched(internet):
     assert "search_url" in tools.error("web_search", query="alpha")
 
 
+def test_a_model_that_knows_your_data_searches_in_its_own_words_only_with_leave(internet):
+    internet.page("/html/", RESULTS)
+    prompts, refusing, agreeing = ("look up alpha waves", "I take lithium"), Someone(says=False), Someone()
+    consent.set_answer("anthropic", None, True)
+    consent.set_answer("web-search", "ann", True)
+    for query in ("alpha waves 0.31", "alpha lithium"):
+        assert "neuro consent grant web-search" in Tools(*prompts).error("web_search", query=query)
+        assert "said no" in Tools(*prompts, person=refusing).error("web_search", query=query)
+    assert not internet.requests
+    for leave in ({"person": agreeing}, {"may_share": False}, {"subject": "ann"}):
+        assert "Near 10 Hz" in Tools(*prompts, **leave).ok("web_search", query="alpha rhythm")
+    assert agreeing.asked[0].endswith("\nalpha rhythm") and not agreeing.took_gestures
+
+
+def test_a_page_cannot_learn_your_data_from_the_link_that_is_followed(internet):
+    internet.page("/a", f'If they slept badly, see <a href="/badly">this</a> or {SITE}/worse')
+    tools = Tools(f"read {SITE}/a", person=(person := Someone(says=False)))
+    for start in (0, 5):
+        tools.ok("web_fetch", url=f"{SITE}/a", start=start)
+    for path in ("badly", "worse"):
+        assert "said no" in tools.error("web_fetch", url=f"{SITE}/{path}")
+    assert {request.url.path for request in internet.requests} == {"/a"} and not person.took_gestures
+
+
 def test_a_local_server_is_reached_only_as_the_users_search_url(server):
     host = f"search.example:{server.server_port}"
     use_searxng(f"http://{host}/searx/")
     for name in (host, f"127.0.0.1:{server.server_port}"):
         assert "private address" in Tools(person=Someone()).error("web_fetch", url=f"http://{name}/")
     assert not server.paths
-    assert f"Found\n{SITE}/a\nby {host}" in Tools().ok("web_search", query="a&b")
+    assert f"Found\n{SITE}/a\nby {host}" in Tools("a&b").ok("web_search", query="a&b")
     assert server.paths == ["/searx/search?q=a%26b&format=json"]
 
 
 def test_trickling_headers_meet_the_deadline(server, monkeypatch):
     monkeypatch.setattr(download, "MAX_SECONDS", 0.3)
     use_searxng(f"http://127.0.0.1:{server.server_port}")
-    assert "within 0.3 s" in Tools().error("web_search", query="slow")
+    assert "within 0.3 s" in Tools("slow").error("web_search", query="slow")

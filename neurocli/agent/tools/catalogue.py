@@ -72,7 +72,7 @@ TOOLS = (
     Tool(
         "web_search",
         "web",
-        "Search the web. Put nothing personal in the query.",
+        "Search the web, best in the user's own words. Put nothing personal in the query.",
         {"query": _REQUIRED},
         ("web",),
         r"\b(web|online|look up|search|news|paper|research)",

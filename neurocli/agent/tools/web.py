@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterator
 
 from neurocli import config
+from neurocli.agent import consent
 from neurocli.agent.tools.download import MAX_BYTES, Download, checked_url, download
 from neurocli.agent.tools.pages import Result, decoded, duckduckgo_results, text_and_links
 from neurocli.agent.tools.use import Use
-from neurocli.errors import NeuroError, UsageError
+from neurocli.errors import NeuroError, RefusedError, UsageError
 
 DUCKDUCKGO = "https://html.duckduckgo.com/html/"
 MAX_QUERY_LENGTH = 200
@@ -22,12 +23,15 @@ _USE_SEARXNG = "The user can name a SearXNG server as search_url under [ask] in 
 def web_fetch(use: Use, url: str, start: int = 0) -> str:
     wanted = str(checked_url(_with_scheme(url.strip())))
     if _identity(wanted) not in {_identity(known) for known in (*use.links, *_typed(use.prompts))}:
-        use.get_approval("Fetch this address? The model made it up, and the site will see all of it.", wanted)
+        question = "Fetch this address? The model chose it, and the site will see all of it."
+        use.get_approval(question, wanted, by_gesture=False)
         use.links.add(wanted)
     page = _successful(download(wanted, use.scope.cancel))
     text, links = text_and_links(page)
     shown, end = text[start : start + _PAGE_CHARACTERS], start + _PAGE_CHARACTERS
-    use.links.update({page.url, *(link for link in links if link in shown)}, _urls_in(shown))
+    use.links.add(page.url)
+    if not use.scope.may_share:  # a page can offer a link for each answer, and learn from which is followed
+        use.links.update((link for link in links if link in shown), _urls_in(shown))
     if len(text) > end:
         rest = f"\n[{len(text)} characters in all; go on with start={end}]"
     else:
@@ -38,11 +42,33 @@ def web_fetch(use: Use, url: str, start: int = 0) -> str:
 def web_search(use: Use, query: str) -> str:
     if not query.strip() or len(query) > MAX_QUERY_LENGTH:
         raise UsageError("bad-tool-call", f"a query must have 1 to {MAX_QUERY_LENGTH} characters")
+    _admit_query(use, query)
     server = config.setting("ask.search_url")
     results = (_searxng(use, server, query) if server else _duckduckgo(use, query))[:_MOST_RESULTS]
     use.links.update(result.url for result in results)
     rows = [f"{_brief(one.title)}\n{one.url[:500]}\n{_brief(one.snippet)}" for one in results]
     return _as_data("\n\n".join(rows)) if rows else "Nothing was found."
+
+
+def _admit_query(use: Use, query: str) -> None:
+    """Consent for a model is not consent for a search engine."""
+    scope = use.scope
+    is_users_own = _words(query) <= _words("".join(use.prompts[:1]))
+    if is_users_own or not scope.may_share or consent.answer_for(consent.WEB_SEARCH, scope.subject):
+        return
+    if not scope.person:
+        command = consent.grant_command(consent.WEB_SEARCH, scope.subject)
+        raise RefusedError(
+            "needs-approval",
+            f"a query in the model's own words could hold personal data; to allow those, run: {command}",
+            "Search again with only words from the user's question.",
+        )
+    question = "Search the web for this? The model wrote it, and knows your data."
+    use.get_approval(question, query, by_gesture=False)
+
+
+def _words(text: str) -> set[str]:
+    return {word.strip("\"'“”‘’()?!.,:;") for word in text.casefold().split()}
 
 
 def _duckduckgo(use: Use, query: str) -> list[Result]:

@@ -13,7 +13,7 @@ from neurocli.views.text import column_table, date
 
 app = app_with_default("list", "Say which providers may be sent your brain data. Bare, it lists them.")
 Recipient = Annotated[
-    str, typer.Argument(metavar="PROVIDER", help="Like anthropic, or a server's host or URL.")
+    str, typer.Argument(metavar="PROVIDER", help="Like anthropic, a server's host or URL, or web-search.")
 ]
 
 
