@@ -1,9 +1,10 @@
-"""Gestures as a way to answer the companion: a clench says no, and a double blink may say yes."""
+"""Gestures as a way to answer the companion: a clench says no, and two double blinks may say yes."""
 
 import contextlib
 import socket
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
@@ -17,8 +18,10 @@ from neurocli.records.codec import decode
 from neurocli.records.types import Record, is_number
 
 APPROVING = ("double_blink", "push")
+_NEEDED_TWICE = ("double_blink",)  # people at rest make several a minute
+_APART_SECONDS = 0.5  # any closer, and two pipelines have reported the same one
 READING_SECONDS = 1.0
-WINDOW_SECONDS = 5.0  # short, because people also blink twice without meaning to
+WINDOW_SECONDS = 5.0  # short, so that chance seldom fills it
 _FRESH_SECONDS = 2.0
 _RETRY_SECONDS = 1.0
 
@@ -99,15 +102,19 @@ class Offer:
         approving = approving_gestures(is_harmless)
         return cls(approving, True) if can_gesture(sense(scope).status) else cls()
 
-    def verdict(self, gesture: str, after: float) -> bool | None:
+    def verdict(self, gesture: str, *onsets: float) -> bool | None:
+        """`onsets` has the seconds from the question to each time that this gesture was made."""
         if gesture == "clench" and self.clench_declines:
             return False
-        is_in_time = READING_SECONDS <= after <= READING_SECONDS + WINDOW_SECONDS
-        return True if gesture in self.approving and is_in_time else None
+        in_time = [after for after in onsets if READING_SECONDS <= after <= READING_SECONDS + WINDOW_SECONDS]
+        if gesture not in self.approving or not in_time:
+            return None
+        is_repeated = max(in_time) - min(in_time) >= _APART_SECONDS
+        return True if is_repeated or gesture not in _NEEDED_TWICE else None
 
     @property
     def hint(self) -> str:
-        yes = " or ".join(name.replace("_", " ") for name in self.approving)
+        yes = " or ".join(_as_asked(name) for name in self.approving)
         ways = [f"{yes} within {READING_SECONDS + WINDOW_SECONDS:g} s: yes"] * bool(yes)
         return " · ".join(ways + ["clench: no"] * self.clench_declines)
 
@@ -115,16 +122,22 @@ class Offer:
     def open(self, scope: Scope, answer: Callable[[bool, str], None]) -> Iterator[None]:
         """To be entered once the question is on screen. `answer` is called from another thread."""
         shown_at = time.monotonic()
+        onsets: dict[str, list[float]] = defaultdict(list)
 
         def take(gesture: str, after: float) -> None:
             # The wall clock must agree, since a session may stall, run fast, or begin anew.
             waited = time.monotonic() - shown_at
             is_timely = READING_SECONDS <= waited <= READING_SECONDS + WINDOW_SECONDS + _FRESH_SECONDS
-            if (is_yes := self.verdict(gesture, after)) is False or (is_yes and is_timely):
-                answer(is_yes, gesture.replace("_", " "))
+            onsets[gesture].append(after)
+            if (is_yes := self.verdict(gesture, *onsets[gesture])) is False or (is_yes and is_timely):
+                answer(is_yes, _as_asked(gesture))
 
         with contextlib.closing(Watch(scope, take)) if self.hint else contextlib.nullcontext():
             yield
+
+
+def _as_asked(gesture: str) -> str:
+    return gesture.replace("_", " ") + " twice" * (gesture in _NEEDED_TWICE)
 
 
 def until_clench(records: Iterator[Record], scope: Scope) -> Generator[Record, None, None]:

@@ -1,5 +1,6 @@
 """`neuro chat` in a tmux server of its own, whose screen is read as a person would."""
 
+import itertools
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import threading
+import time
 
 import pytest
 from harness import PATIENCE, skip_or_fail, wait_for
@@ -71,6 +73,15 @@ def keep_making(gesture, until):
     wait_for(make, f"a {gesture} to count")
 
 
+def snapshot_by_key(pane):
+    def snapshots():
+        return re.split(r"\d\d:\d\d:\d\d \[brain: ", pane.text)[1:]
+
+    count = len(snapshots())
+    pane.press("C-t")
+    return wait_for(lambda: snapshots()[count:], "a snapshot")[0]
+
+
 def test_a_chat_with_a_session_that_comes_and_goes(neuro, pane):
     hostile = "First **part** \x1b]2;owned\x07\n\nstill going"
     with serve("ollama", Say(hostile, hold=threading.Event())) as server:
@@ -94,8 +105,7 @@ def test_a_chat_with_a_session_that_comes_and_goes(neuro, pane):
         server.script(Say("Long one", hold=threading.Event()))
         pane.enter("again", "Long one")
         keep_making("clench", until=lambda: "cancelled by a clench" in pane.text)
-        pane.press("C-t")
-        pane.shows(r"\d\d:\d\d:\d\d \[brain: .*cognitive_load")
+        wait_for(lambda: "cognitive_load" in snapshot_by_key(pane), "a snapshot with scores")
 
         server.script("Plain.")
         pane.enter("/exg off", "○ signal off")
@@ -135,7 +145,8 @@ def test_questions_errors_pastes_and_resuming(neuro, pane):
         server.script(
             Say("Half", end="cut"), "Two lines.", "No session, then.", "They made a file.", "Still here."
         )
-        pane.enter("go on", r"Half\n! .*cut off.*conversation is kept")
+        # Up to the footer after the turn's last line: while lines are written, pastes are not bracketed.
+        pane.enter("go on", r"Half\n! .*cut off.*conversation is kept[^\n]*\n\n› *\n.*openai/tiny")
         pane.tmux("load-buffer", "-", input="line one\n/quit")
         pane.tmux("paste-buffer", "-p")
         pane.enter("", r"Two lines\.")
@@ -193,15 +204,29 @@ def test_with_no_model_it_opens_and_one_can_be_named(neuro, pane):
     assert "neuro ask" in neuro("chat", status=2).stderr
 
 
-def test_ask_takes_a_double_blink_once_that_is_switched_on(neuro, pane, home):
+def test_ask_takes_double_blinks_once_that_is_switched_on(neuro, pane, home):
     sessions.start("sim", options={"script": "none"})
     (home / "config.toml").write_text('[ask]\napprove_by = ["double_blink"]\n')
-    turns = [Say(calls=[("shell", {"command": f"touch {name}"})]) for name in ("first", "second")]
-    with serve("ollama", *turns, "Over.") as server:
-        pane.open(f"neuro ask {shlex.join(server.flags)} 'run a shell command'")
-        pane.shows(r"double blink within 6 s: yes.*\[y/N\]")
-        keep_making("double_blink", until=lambda: "yes (double blink)" in pane.text)
-        pane.shows(r"touch second.*\[y/N\]")
-        keep_making("clench", until=lambda: "no (clench)" in pane.text)
-        pane.shows("status 0")
-    assert [(neuro.cwd / name).exists() for name in ("first", "second")] == [True, False]
+    names = (f"file{number}" for number in itertools.count())
+
+    def is_made_after(gesture, answer):
+        """A busy machine can miss a question's few seconds. That one is declined, and another is asked."""
+        for name in itertools.islice(names, 5):
+            server.turns.clear()
+            server.script(Say(calls=[("shell", {"command": f"touch {name}"})]), "Over.")
+            pane.enter("", rf"touch {name}.*\[y/N\]")
+            missed = time.monotonic() + 10
+            keep_making(gesture, until=lambda missed=missed: answer in pane.text or time.monotonic() > missed)
+            if answer not in pane.text:
+                pane.press("n")
+            pane.shows(rf"touch {name}.*ended with 0")
+            if answer in pane.text:
+                return (neuro.cwd / name).exists()
+        raise AssertionError(f"no {gesture} counted in:\n{pane.text}")
+
+    with serve("ollama") as server:
+        ask = f"neuro ask {shlex.join(server.flags)} 'run a shell command'"
+        pane.open(f'while read line; do {ask}; echo "ended with $?"; done')
+        assert is_made_after("double_blink", "yes (double blink twice)")
+        assert "double blink twice within 6 s: yes" in pane.text
+        assert not is_made_after("clench", "no (clench)")

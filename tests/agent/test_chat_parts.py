@@ -56,17 +56,23 @@ def offer(monkeypatch, status=LIVE, by_gesture=True, is_harmless=False):
 
 
 def test_out_of_the_box_a_gesture_says_yes_only_to_what_is_harmless(monkeypatch):
-    assert offer(monkeypatch).verdict("double_blink", 2) is None
+    assert offer(monkeypatch).verdict("double_blink", 2, 4) is None
     assert offer(monkeypatch).verdict("clench", 0.1) is False
     harmless = offer(monkeypatch, is_harmless=True)
-    assert [harmless.verdict("double_blink", at) for at in (0.9, 1, 6, 6.1)] == [None, True, True, None]
-    assert harmless.verdict("blink", 2) is None
+    assert [harmless.verdict("double_blink", at, 3) for at in (0.9, 1, 6, 6.1)] == [None, True, True, None]
+    assert harmless.verdict("blink", 2, 4) is None
+
+
+def test_one_double_blink_is_no_yes_even_if_it_is_reported_twice(monkeypatch):
+    harmless = offer(monkeypatch, is_harmless=True)
+    assert harmless.verdict("double_blink", 2) is harmless.verdict("double_blink", 2, 2.01) is None
+    assert harmless.verdict("push", 2)
 
 
 def test_the_setting_never_reaches_consent_or_a_played_file(monkeypatch, home):
     home.mkdir()
     (home / "config.toml").write_text('[ask]\napprove_by = ["push"]')
-    assert [offer(monkeypatch).verdict(name, 2) for name in ("push", "double_blink")] == [True, None]
+    assert [offer(monkeypatch).verdict(name, 2, 4) for name in ("push", "double_blink")] == [True, None]
     assert offer(monkeypatch, by_gesture=False) == signals.Offer()
     assert offer(monkeypatch, {**LIVE, "live": False}) == signals.Offer()
     (home / "config.toml").write_text("[ask]\napprove_by = []")
