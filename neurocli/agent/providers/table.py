@@ -17,7 +17,7 @@ ALIASES = {"google": "gemini"}
 PROVIDERS = {
     provider.name: provider
     for provider in (
-        Provider("anthropic", "anthropic", "https://api.anthropic.com/v1", "claude-sonnet-4-6", 200_000),
+        Provider("anthropic", "anthropic", "https://api.anthropic.com/v1", "claude-sonnet-5-5", 200_000),
         Provider("openai", "openai", "https://api.openai.com/v1", "gpt-5.2", 128_000),
         Provider(
             "gemini",
