@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from neurocli import config
+from neurocli.agent.patience import patience
 from neurocli.agent.scope import Scope
 from neurocli.api.ambient import ambient_line
 from neurocli.api.sessions import ask
@@ -11,7 +12,7 @@ from neurocli.errors import NeuroError, NoSessionError, UsageError
 from neurocli.records.types import Record
 
 HIGH_STRESS = 0.7
-_PATIENCE_SECONDS = 2.0
+_STATUS_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def sense(scope: Scope) -> Sense:
     if not scope.senses:
         return Sense(nothing)
     try:
-        status = ask("status", name, timeout=_PATIENCE_SECONDS)
+        status = ask("status", name, timeout=patience(_STATUS_SECONDS))
     except NoSessionError:
         return Sense(nothing)
     except UsageError:

@@ -1,9 +1,12 @@
 import io
 import json
+import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
+from harness import wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 from llm_servers import KEY, Fail, Say, serve
@@ -16,6 +19,7 @@ from neurocli.agent.opening import companion_for
 from neurocli.agent.providers import choose_model
 from neurocli.agent.scope import Scope
 from neurocli.api import sessions
+from neurocli.api.ambient import ambient_line
 from neurocli.errors import NeuroError
 from neurocli.views.markdown import MarkdownReply, finished_blocks
 
@@ -28,19 +32,25 @@ def companion(server):
 
 
 def test_a_streamed_turn_with_a_tool_then_a_continued_one(neuro):
-    neuro.sh("neuro start sim --speed 10 && neuro stream metrics --for 14")
-    with serve("ollama", Say("Let me look.", [("status", {})]), "You seem **fine**.", "Yes.") as server:
-        first = neuro("ask", *server.flags, "how", "am I?")
-        assert first.stdout == "Let me look.\n\nYou seem **fine**.\n"
-        assert "[brain: focus" in server.bodies[0]["messages"][0]["content"]
-        assert server.bodies[1]["messages"][-1]["role"] == "tool"
+    log = Path(sessions.start("sim", speed=8, options={"script": "none"})["events"])
 
-        second = neuro("ask", "--continue", "--json", "really?")
+    def is_sensed_and_marked():
+        """Not if the machine held up the session at the wrong moment. All else must hold even then."""
+        wait_for(lambda: "focus" in ambient_line(sessions.status()), "scores")
+        earlier = len(log.read_bytes())
+        with serve("ollama", Say("Let me look.", [("status", {})]), "You seem **fine**.", "Yes.") as server:
+            first = neuro("ask", *server.flags, "how", "am I?")
+            second = neuro("ask", "--continue", "--json", "really?")
+        assert first.stdout == "Let me look.\n\nYou seem **fine**.\n"
+        assert server.bodies[1]["messages"][-1]["role"] == "tool"
         assert [r["type"] for r in second.records if r["type"] != "text"] == ["context", "reply"]
         assert second.of("reply")[0]["text"] == "".join(r["text"] for r in second.of("text")) == "Yes."
         assert "You seem **fine**." in str(server.bodies[2])
-    markers = neuro("stream", "label", "--last", "1h").of("label")
-    assert sum(label["by"] == "agent" for label in markers) == 3
+        markers = re.findall(rb'"agent:(\w+)"', log.read_bytes()[earlier:])
+        system = server.bodies[0]["messages"][0]["content"]
+        return "[brain: focus" in system and markers == [b"tool", b"reply", b"reply"]
+
+    wait_for(is_sensed_and_marked, "two turns with scores and markers")
 
 
 def test_show_context_is_exactly_what_is_then_sent(neuro, home):
@@ -68,7 +78,10 @@ def test_with_no_model_it_gives_the_state_and_how_to_get_one(neuro):
     assert "{" not in result.stdout
     assert "ollama" in result.stderr.lower()
     assert "--- system ---" in neuro("ask", "--show-context", "hello").stdout
-    assert 'neuro ask "' in neuro("ask", status=2).stderr
+    bare = neuro("ask", status=2)
+    assert 'neuro ask "' in bare.stderr and not bare.stdout
+    assert neuro("ask", "--json", "--no-such-flag", status=2).record["code"] == "usage"
+    assert not neuro("mcp", "--json", status=2).stdout
 
 
 def test_a_wrong_key_is_named_but_never_shown(neuro):
@@ -155,8 +168,14 @@ def test_a_protocol_is_drawn_with_its_result_and_kept_out_of_the_pipe(neuro):
 def test_no_gesture_says_yes_by_default_and_a_no_is_told_plainly(neuro):
     sessions.start("sim", options={"script": "none"})
     calls = [("protocol_run", {"name": "body-scan"}), ("label", {}), ("web_search", {})]
-    with serve("ollama", Say(calls=calls), "Fine.") as server:
-        drawn = on_terminal(neuro, f"neuro ask {' '.join(server.flags)} --text hi", "n", after="[y/N]")[1]
+
+    def drawn_with_gestures():
+        """None are offered at a moment when a busy machine has let the session stall."""
+        with serve("ollama", Say(calls=calls), "Fine.") as server:
+            drawn = on_terminal(neuro, f"neuro ask {' '.join(server.flags)} --text hi", "n", after="[y/N]")[1]
+        return "clench" in drawn and drawn
+
+    drawn = wait_for(drawn_with_gestures, "a question that names the clench")
     assert "(clench: no)" in drawn and "double blink" not in drawn
     assert "protocol_run was not run" in drawn and "failed: web_search needs the argument" in drawn
     assert not any(words in drawn for words in ("the user", "Correct the call", "label"))

@@ -15,6 +15,7 @@ from neurocli.agent.context import gather, lookups, state_summary, wording
 from neurocli.agent.context.domains import DOMAINS, detect
 from neurocli.agent.context.piped import Piped
 from neurocli.agent.messages import count_tokens
+from neurocli.agent.patience import patience
 from neurocli.agent.scope import Scope
 from neurocli.api import compare
 from neurocli.errors import NeuroError, NoSessionError
@@ -23,12 +24,6 @@ from neurocli.stages.baseline import Baseline, save_baseline
 SHARING = Scope(may_share=True)
 EVERYTHING = "compare my sessions, sleep, focus and labels, and give me a breathing protocol"
 NOON = 1_700_000_000
-
-
-@pytest.fixture(autouse=True)
-def patient(monkeypatch):
-    monkeypatch.setattr(lookups, "QUICK_SECONDS", 60)
-    monkeypatch.setattr(lookups, "ASKED_FOR_SECONDS", 60)
 
 
 @pytest.fixture
@@ -183,6 +178,15 @@ def test_late_and_failed_lookups_are_left_out():
     never.set()
     assert found == {"good": "x"}
     assert ["too long" in notes[0], "division" in notes[1]] == [True, True]
+
+
+def test_a_slow_machine_can_allow_more_time_but_not_less(monkeypatch):
+    for allowed, seconds in (("", 2), ("10s", 10), ("1", 2)):
+        monkeypatch.setenv("NEURO_LOOKUP_TIME", allowed)
+        assert patience(2) == seconds
+    monkeypatch.setenv("NEURO_LOOKUP_TIME", "ages")
+    with pytest.raises(NeuroError, match="NEURO_LOOKUP_TIME: 'ages'"):
+        context_of()
 
 
 def test_a_broken_history_costs_only_its_lookups(home):

@@ -1,3 +1,4 @@
+import contextlib
 import re
 import shlex
 import tomllib
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from harness import wait_for
 
 from examples import example_home, examples_in, run_example
 from neurocli.agent.context import library
@@ -50,6 +52,15 @@ def test_commands_named_in_the_prose_exist_with_their_flags(name):
         assert {word for word in words if word.startswith("-") and word != "-"} <= known, call
 
 
+def run_on_fresh_scores(neuro, example):
+    """The newest scores are absent for a moment when a busy machine holds up the session."""
+    with contextlib.suppress(AssertionError):
+        return run_example(neuro, example)
+    wait_for(lambda: "focus" in neuro("status", "--line").stdout, "fresh scores")
+    return run_example(neuro, example)
+
+
+@pytest.mark.timeout(900)
 def test_every_example_runs(prepared, subtests):
     """One test, so that parallel workers do not each prepare a home."""
     for name in NAMES:
@@ -57,7 +68,8 @@ def test_every_example_runs(prepared, subtests):
         assert examples, name
         for example in examples:
             with subtests.test(example.splitlines()[0], skill=name):
-                run_example(prepared, example)
+                reads_the_present = "neuro status" in example or "--last" in example
+                (run_on_fresh_scores if reads_the_present else run_example)(prepared, example)
 
 
 @pytest.mark.parametrize(

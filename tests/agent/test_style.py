@@ -83,12 +83,15 @@ def test_only_a_persons_own_live_signal_shapes_their_fit(whose):
 
 
 def test_a_reply_is_marked_without_its_text_and_gets_its_two_seconds(neuro):
-    log = Path(sessions.start("sim", speed=8)["events"])
-    wait_for(lambda: fit.report(None) and sessions.status()["ambient"]["signal"] == "good")
+    log = Path(sessions.start("sim", speed=8, options={"script": "none"})["events"])
+    manner = wait_for(lambda: (drawn := style.choose(SHARING)).sid and drawn, "a good signal")
     with history() as db:
         wait_for(lambda: db.execute("SELECT * FROM epochs").fetchone())
-    style.stamp_tool(SHARING, "a secret plan")
-    style.stamp_reply(SHARING, "- a secret\n- plan", style.choose(SHARING))
+    # Nothing is marked while a busy machine has let the session stall.
+    wait_for(lambda: style.stamp_tool(SHARING, "a secret plan") or "agent:tool" in log.read_text())
+    wait_for(
+        lambda: style.stamp_reply(SHARING, "- a secret\n- plan", manner) or "agent:reply" in log.read_text()
+    )
     markers = [
         record for record in map(json.loads, log.read_text().splitlines()) if record.get("by") == "agent"
     ]

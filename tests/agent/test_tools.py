@@ -86,7 +86,7 @@ def test_any_argument_is_refused_or_of_its_type(tool, value):
 
 
 def test_operations_on_a_session(neuro):
-    sessions.start("sim", "desk", speed=50, subject="s1")
+    sessions.start("sim", "desk", speed=10, subject="s1", options={"script": "none"})
     tools, other = Tools(session="desk", subject="s1"), Tools(session="desk", subject="s2")
     wait_for(lambda: "latest window only: focus=" in tools.ok("status"))
     assert "simulated" in tools.ok("status")

@@ -12,6 +12,7 @@ from neurocli.agent.context import calibration, library, lookups, wording
 from neurocli.agent.context.domains import Domain, detect
 from neurocli.agent.context.piped import Piped
 from neurocli.agent.messages import ToolSpec, clipped, count_tokens
+from neurocli.agent.patience import patience
 from neurocli.agent.scope import Scope
 from neurocli.agent.sensing import sense
 from neurocli.errors import NeuroError
@@ -136,7 +137,7 @@ def _look_up(
         for name in (*names, "offer"):
             seconds = lookups.ASKED_FOR_SECONDS if name in context.domains else lookups.QUICK_SECONDS
             wanted[name] = getattr(past, name), seconds
-    found, notes = lookups.run_all(wanted)
+    found, notes = lookups.run_all({name: (find, patience(usual)) for name, (find, usual) in wanted.items()})
     context.notes += notes
     if scope.may_share:
         try:

@@ -12,6 +12,7 @@ from typing import Any
 
 from neurocli import config
 from neurocli.agent.messages import Message, Reply, Request, ToolCall
+from neurocli.agent.patience import patience
 from neurocli.agent.providers import failures, history, wire
 from neurocli.agent.providers.endpoint import Endpoint
 from neurocli.errors import NeuroError
@@ -139,9 +140,9 @@ class Dialect(ABC):
         if not (request.tools and self.takes_tools):
             request = replace(request, tools=[], messages=history.without_tools(request.messages))
         request = replace(request, messages=history.portable(request.messages, self.id, self.id_pattern))
-        patience = _positive("ask.timeout", (int, float), 0.1) or (120 if self.recipient else 600)
+        timeout = _positive("ask.timeout", (int, float), 0.1) or (120 if self.recipient else 600)
         url = self.endpoint.url + self._path()
-        exchange = wire.Exchange(self.endpoint, url, self._headers(), self._body(request), patience)
+        exchange = wire.Exchange(self.endpoint, url, self._headers(), self._body(request), timeout)
         with contextlib.closing(exchange.chunks(cancel)) as chunks:
             for piece in filter(None, self._read(wire.events(chunks, self.endpoint), draft)):
                 draft.text += piece
@@ -153,8 +154,8 @@ class Dialect(ABC):
         if not draft.is_whole:
             raise failures.cut(self.endpoint)
 
-    def _look_up(self, url: str, body: Json | None = None, patience: float = _LOOK_UP_SECONDS) -> Any:
-        exchange = wire.Exchange(self.endpoint, url, self._headers(), body, patience)
+    def _look_up(self, url: str, body: Json | None = None, seconds: float = _LOOK_UP_SECONDS) -> Any:
+        exchange = wire.Exchange(self.endpoint, url, self._headers(), body, patience(seconds))
         return json.loads(b"".join(exchange.chunks(threading.Event())))
 
     @contextlib.contextmanager

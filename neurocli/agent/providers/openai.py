@@ -47,10 +47,10 @@ class Chat(Dialect):
             return {}
         root = self.endpoint.url.removesuffix("/v1")
         with contextlib.suppress(NeuroError), self._explaining():
-            settings = self._look_up(f"{root}/props", patience=_PROBE_SECONDS)["default_generation_settings"]
+            settings = self._look_up(f"{root}/props", seconds=_PROBE_SECONDS)["default_generation_settings"]
             return {"window": int(settings["n_ctx"]) or UNKNOWN_WINDOW}
         with contextlib.suppress(NeuroError), self._explaining():
-            for model in self._look_up(f"{root}/api/tags", patience=_PROBE_SECONDS)["models"]:
+            for model in self._look_up(f"{root}/api/tags", seconds=_PROBE_SECONDS)["models"]:
                 if model["name"] in (self.name, f"{self.name}:latest"):
                     return {**model, "window": _OLLAMA_WINDOW}
         return {}
