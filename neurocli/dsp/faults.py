@@ -18,14 +18,20 @@ RAILED = "railed"
 MISSING = "samples missing"
 
 
-def channel_faults(x: Array, limits: Sequence[float] | float | None) -> dict[int, str]:
+def extremes(x: Array) -> list[tuple[float, float]]:
+    return list(zip(x.min(1).tolist(), x.max(1).tolist(), strict=True))
+
+
+def channel_faults(
+    x: Array, limits: Sequence[float] | float | None, known_extremes: list[tuple[float, float]] | None = None
+) -> dict[int, str]:
     """Why each unusable row of `x` (channels × samples, µV) is so. `limits` is the device's range."""
     bottom, top = rails(limits)
     length = x.shape[1]
     repeats = x[:, 1:] == x[:, :-1]
     may_clip = np.count_nonzero(repeats) >= CLIP_SHARE * length  # rarely so, which keeps the loop quick
     faults = {}
-    for row, (low, high) in enumerate(zip(x.min(1).tolist(), x.max(1).tolist(), strict=True)):
+    for row, (low, high) in enumerate(known_extremes or extremes(x)):
         if math.isnan(low):
             faults[row] = MISSING
         elif (low <= bottom or high >= top) and _at_rail(x[row], bottom, top):

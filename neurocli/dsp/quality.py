@@ -15,6 +15,7 @@ EEG_BAND = (1.0, 44.0)
 MIN_RMS_UV, MAX_RMS_UV = 0.2, 250.0
 MAX_MAINS_UV = 300.0
 MAX_FAST_DENSITY = 12.0
+MAINS = "mains"
 
 
 class Level(NamedTuple):
@@ -29,8 +30,12 @@ class Level(NamedTuple):
     def mains_share(self, hz: int) -> float:
         return self.mains[hz] ** 2 / (self.mains[hz] ** 2 + self.rms**2 + 1e-12)
 
+    @property
+    def is_swamped(self) -> bool:
+        return max(self.mains.values(), default=0.0) > MAX_MAINS_UV
+
     def problem(self) -> str | None:
-        if max(self.mains.values(), default=0.0) > MAX_MAINS_UV:
+        if self.is_swamped:
             return "strong mains"
         if self.rms > MAX_RMS_UV:
             return "too large for EEG"
@@ -54,3 +59,15 @@ def levels(x: Array, rate: float) -> list[Level]:
         Level(rms, dict(zip(visible, hums, strict=True)), fast, theta)
         for (rms, *hums), fast, theta in zip(sizes, quantile(fasts, 0.25), quantile(thetas, 0.5), strict=True)
     ]
+
+
+def swamped_rows(x: Array, rate: float, extremes: list[tuple[float, float]]) -> list[int]:
+    """The rows with strong mains. A row's span and spread bound its hum, so ordinary ones need no spectrum."""
+    rows = [
+        row
+        for row, (low, high) in enumerate(extremes)
+        if high - low > 2 * MAX_MAINS_UV and x[row].std() > MAX_MAINS_UV
+    ]
+    if not rows:
+        return []
+    return [row for row, level in zip(rows, levels(x[rows], rate), strict=True) if level.is_swamped]

@@ -7,6 +7,7 @@ from signals import RATE, chunks, header, joined, replayed
 
 from neurocli.errors import NeuroError
 from neurocli.stages.base import run_stage
+from neurocli.stages.metrics.stage import Metrics
 from neurocli.stages.quality import Quality
 from neurocli.views.lines import record_line
 
@@ -129,6 +130,17 @@ def test_how_often_a_real_recording_has_three_quarters_of_its_channels_good(
 ):
     records = judge(replayed(shared_data / path), hop=2)
     assert lowest <= np.mean([record["quality"] >= 0.75 for record in records]) <= highest
+
+
+@pytest.mark.parametrize(("amplitude", "swamped"), [(350, False), (500, True)])
+def test_metrics_trust_no_channel_that_is_noisy_with_mains(amplitude, swamped):
+    samples = rest(2) + amplitude * np.sin(2 * np.pi * 50 * np.arange(2 * RATE) / RATE)
+    records = [header(), *chunks(samples)]
+    (judged,), (measured,) = judge(records), of_type(run_stage(Metrics(), records), "metrics")
+    assert judged["quality"] == measured["quality"] == (0 if swamped else 1)
+    assert measured["artifacts"] == ({"O1": "mains", "O2": "mains"} if swamped else {})
+    assert (measured["relaxation"] is None, "alpha" in measured["spoiled"]) == (swamped, swamped)
+    assert measured["alpha"] is not None
 
 
 def test_the_command_draws_a_line_for_each_window(neuro):

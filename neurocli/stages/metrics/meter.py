@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from neurocli.dsp.artifacts import NO_LOSS, find_artifacts
-from neurocli.dsp.faults import amplitude_warning, channel_faults
+from neurocli.dsp.faults import amplitude_warning, channel_faults, extremes
+from neurocli.dsp.quality import MAINS, swamped_rows
 from neurocli.formats.options import microvolts_per_unit
 from neurocli.records.notices import warn
 from neurocli.records.types import Record
@@ -127,13 +128,17 @@ class Meter:
             if text := amplitude_warning(x):
                 warn(text)
         limits = self._eeg.get("range") if self._scale == 1 else None
-        faults = {names[row]: why for row, why in channel_faults(x, limits).items()}
+        spans = extremes(x)
+        faults = {names[row]: why for row, why in channel_faults(x, limits, spans).items()}
+        swamped = swamped_rows(x, self._layout.rate, spans)
         if faults or window.bad:
             faults |= {name: str(why) for name, why in window.bad.items() if name in names}
             x = x[[name not in faults for name in names]]
             names = [name for name in names if name not in faults]
         found = find_artifacts(x, self._layout.rate, tuple(names), self._losses) if names else {}
         artifacts = {names[row]: kind for row, kind in found.items()}
+        if swamped:
+            artifacts |= {name: MAINS for row in swamped if (name := self._layout.names[row]) not in faults}
         return Frame(self._layout, window.stamp["t"], x, faults, artifacts, self._body)
 
     def _prepare_standing_values(self) -> None:
@@ -163,7 +168,7 @@ class Meter:
             **stamp,
             **self._standing.overall,
             **fresh.overall,
-            "quality": len(frame.names) / len(channels)
+            "quality": (len(frame.names) - [*frame.artifacts.values()].count(MAINS)) / len(channels)
             if channels
             else float(len(missing) < len(self._keys)),
             ARTIFACT: 0 < len(frame.names) == len(frame.artifacts),
