@@ -55,13 +55,14 @@ class Epochs(Stage):
         reject: float | None = None,
         pick: Sequence[str] | None = None,
         average: bool = False,
+        sham: bool = False,
     ) -> None:
-        """With no `labels`, all of them count, unless `stim` asks for pulses instead."""
+        """With no `labels`, all of them count, unless `stim` or `sham` asks for pulses instead."""
         if baseline == "before":
             baseline = (span[0], min(0.0, span[1])) if span[0] < 0 else None
         _check(span, baseline, reject)
         self._span, self._labels, self._stim, self._baseline = span, labels, stim, baseline
-        self._reject, self._pick, self._averaging = reject, pick, average
+        self._reject, self._pick, self._averaging, self._sham = reject, pick, average, sham
         self._lookback: Lookback | None = None
         self._waiting: list[tuple[float, str]] = []
         self._averages: dict[str, _Average] = {}
@@ -79,7 +80,7 @@ class Epochs(Stage):
             self._baseline_columns = self._columns(self._baseline)
         described = {"from": self._span[0], "to": self._span[1], "labels": list(self._labels)}
         described |= {"stim": self._stim, "baseline": self._baseline, "reject": self._reject}
-        return {**header, "epochs": described}
+        return {**header, "epochs": described | ({"sham": True} if self._sham else {})}
 
     def _columns(self, span: Span) -> slice:
         first, last = (round(edge * self._rate) - self._first for edge in span)
@@ -102,12 +103,15 @@ class Epochs(Stage):
             yield from self._use(*heapq.heappop(self._waiting), cut)
 
     def _event(self, record: Record) -> tuple[float, str] | None:
-        if record["type"] == "stim" and self._stim and record.get("ok"):
+        if record["type"] == "stim" and (
+            (self._stim and record.get("ok")) or (self._sham and record.get("sham"))
+        ):
+            condition = "stim" if record.get("ok") else "sham"
             t = record["onset"] if is_number(record.get("onset")) else record.get("t")
-            return (t, f"stim:{record.get('target')}") if is_number(t) else None
+            return (t, f"{condition}:{record.get('target')}") if is_number(t) else None
         if record["type"] == "label" and is_number(record.get("t")):
             text = str(record.get("text"))
-            if text in self._labels or not (self._labels or self._stim):
+            if text in self._labels or not (self._labels or self._stim or self._sham):
                 return record["t"], text
             if len(self._other_labels) < _LABELS_NAMED:
                 self._other_labels[text] = None
@@ -178,7 +182,8 @@ class Epochs(Stage):
             others = ", ".join(map(repr, self._other_labels)) or "none"
             warn(f"the input has no label {' or '.join(absent)}; its other labels: {others}")
         elif not self._matched:
-            warn(f"the input has no {'sent pulses' if self._stim else 'labels'}, so there are no epochs")
+            wanted = "sent pulses" if self._stim else "sham pulses" if self._sham else "labels"
+            warn(f"the input has no {wanted}, so there are no epochs")
 
 
 def _check(span: Span, baseline: Span | None, reject: float | None) -> None:

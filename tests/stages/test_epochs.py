@@ -72,9 +72,13 @@ def test_the_past_is_kept_for_five_minutes():
 def test_pulses_count_at_their_onset_and_only_if_sent():
     x, pulse = noise(5), {"type": "stim", "t": 1.0, "target": "box", "ok": True}
     events = [pulse, {**pulse, "onset": 2.0}, {**pulse, "t": 3.0, "ok": False}, label(3)]
+    events.append({**pulse, "t": 3.9, "onset": 4.0, "ok": False, "sham": True})
     found = cut([header(), *events, *chunks(x)], stim=True, span=(0, 0.5))
     assert [(r["label"], r["onset"]) for r in found] == [("stim:box", 1), ("stim:box", 2)]
     assert found[1]["channels"]["O1"] == x[0, 2 * RATE : 2 * RATE + 65].tolist()
+    for stim, real in ((True, [("stim:box", 1), ("stim:box", 2)]), (False, [])):
+        found = cut([header(), *events, *chunks(x)], stim=stim, sham=True, span=(0, 0.5))
+        assert [(r["label"], r["onset"]) for r in found] == [*real, ("sham:box", 4)]
 
 
 def test_a_misspelt_label_is_named_and_a_stray_baseline_refused(capsys):

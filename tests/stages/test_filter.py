@@ -133,9 +133,9 @@ def test_metrics_after_it_still_null_bad_channels_and_its_samples_can_be_publish
     pulse = {"type": "ppg", "t": 0.0, "data": [[1, 2]], "seq": 1}
     records = [head, pulse, *({**chunk, "seq": 2} for chunk in chunks(x))]
     result = neuro.sh(
-        "neuro filter --band 1-30 --notch 50 | neuro metrics --only alpha --pass", input=records
+        "neuro filter --band 1-30 --notch 50 --pass | neuro metrics --only alpha --pass", input=records
     )
     alphas = [[r["channels"][name].get("alpha") is None for name in NAMES] for r in result.of("metrics")]
     assert alphas == [[False, True, True]] * 5
     assert result.of("ppg") == [pulse]
-    assert {"seq" in chunk for chunk in result.of("eeg")} == {False}
+    assert {"seq" in chunk for chunk in result.of("eeg")} == {False}  # no raw chunk, even with --pass

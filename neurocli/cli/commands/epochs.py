@@ -24,6 +24,9 @@ def epochs(
         typer.Option(metavar="TEXT", help="Around this label; repeatable. The default is all."),
     ] = None,
     stim: Annotated[bool, typer.Option("--stim", help="Around the pulses that were sent.")] = False,
+    sham: Annotated[
+        bool, typer.Option("--sham", help="Around the pulses withheld as sham; with --stim, both kinds.")
+    ] = False,
     begin: Annotated[str, opt.duration_option("--from", help="The start, counted from the event.")] = "-0.2s",
     end: Annotated[str, opt.duration_option("--to", help="The end, counted from the event.")] = "0.8s",
     baseline: Annotated[
@@ -51,7 +54,7 @@ def epochs(
       neuro stream --for 5s | neuro epochs --label tone --from -100ms --to 500ms
     """
     span = _offset(begin), _offset(end)
-    stage = Epochs(span, label or (), stim, _baseline(baseline), reject, parse_names(pick), average)
+    stage = Epochs(span, label or (), stim, _baseline(baseline), reject, parse_names(pick), average, sham)
     output = Output(json, text)
     try:
         with Input(file, reading, session).open() as given:
