@@ -83,7 +83,7 @@ def _without_spares(rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
 
 
 def _is_convertible(row: sqlite3.Row) -> bool:
-    return row["origin"] == "recorded" and not (is_gone(row) or row["path"].lower().endswith(".parquet"))
+    return row["origin"] == "recorded" and not is_gone(row)
 
 
 def _bare(name: str, value: str | None) -> str | None:

@@ -30,6 +30,8 @@ def open_recording(path: Path, options: ReadOptions = _NO_OPTIONS) -> Recording:
 
 
 def _self_describing(path: Path, head: bytes, options: ReadOptions) -> Recording | None:
+    if head.startswith(b"PAR1"):  # Parquet is read as a table, whatever text lies in its first bytes
+        return None
     if not head.startswith(b'{"type"'):
         from neurocli.formats.binary import open_binary
 

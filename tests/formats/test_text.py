@@ -158,9 +158,19 @@ def test_openbci_markers_are_found_where_their_column_is_called_other(read):
     assert [(label["n"], label["text"]) for label in got.of("label")] == [(MARKED_ROW, "12")]
 
 
-def test_parquet_is_refused_by_name(read):
-    with pytest.raises(NeuroError, match="is Parquet"):
-        read(b"PAR1" + bytes(range(256)))
+def test_parquet_from_pandas_is_read_and_a_cut_one_is_named(read):
+    x = np.random.default_rng(0).normal(0, 20, 600)
+    times = pd.Timestamp(START, unit="s", tz="Europe/Paris") + pd.to_timedelta(np.arange(600) * 4, "ms")
+    marks = pd.Categorical([None] * 7 + ['a, "b"'] + [None] * 592)
+    frame = pd.DataFrame({"time": times, "Cz": x, "label": marks, "nested": [[1]] * 600})
+    content = frame.set_axis(np.arange(600) ** 2).to_parquet()
+    got = read(content)
+    assert (got.recording.format, list(got.streams), got.streams["eeg"]["rate"]) == ("parquet", ["eeg"], 250)
+    assert got.data().tolist() == [x.tolist()] and got.recording.start == pytest.approx(START, abs=1e-3)
+    assert [(label["n"], label["text"]) for label in got.of("label")] == [(7, 'a, "b"')]
+    assert "column nested holds lists" in got.recording.warnings[0]
+    with pytest.raises(NeuroError, match="cut Parquet"):
+        read(content[:-20])
 
 
 def test_the_index_of_pandas_is_no_channel(read):

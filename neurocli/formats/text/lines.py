@@ -7,6 +7,7 @@ from pathlib import Path
 
 from neurocli.errors import NeuroError
 from neurocli.formats.compression import open_bytes
+from neurocli.formats.text import parquet
 from neurocli.records.notices import Warn
 
 MAX_LINE_BYTES = 2**18
@@ -17,6 +18,9 @@ _CONTROL = bytes([*range(9), *range(14, 26), *range(28, 32)])
 
 def line_blocks(path: Path, member: str | None, warn: Warn) -> Generator[list[str], None, None]:
     """A last line with no line end is kept only if the lines above it show that it is whole."""
+    if parquet.is_parquet(path):
+        yield from parquet.parquet_lines(path, warn)
+        return
     rest = b""
     recent: list[str] = []
     with open_bytes(path, member, warn) as stream:
@@ -48,12 +52,8 @@ def line_blocks(path: Path, member: str | None, warn: Warn) -> Generator[list[st
 
 
 def _check_is_text(block: bytes, path: Path) -> None:
-    if block.startswith(b"PAR1"):
-        raise NeuroError(
-            "unknown-format",
-            f"{path} is Parquet, which neuro writes but does not read",
-            "Open the recording that it was made from, or save the table as CSV.",
-        )
+    if block.startswith(parquet.MAGIC):
+        raise NeuroError("unknown-format", f"{path} is Parquet inside an archive", "Unpack it first.")
     head = block[:4096].rstrip(b"\0")
     if len(head) - len(head.translate(None, _CONTROL)) > len(head) / 100:
         raise NeuroError(

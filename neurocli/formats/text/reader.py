@@ -19,6 +19,7 @@ from neurocli.formats.text.emotiv import emotiv_pro
 from neurocli.formats.text.layout import Layout
 from neurocli.formats.text.muse import mind_monitor, muse_lab, muselsl
 from neurocli.formats.text.openbci import openbci_gui
+from neurocli.formats.text.parquet import is_parquet
 from neurocli.formats.text.plain import plain
 from neurocli.formats.text.stamps import TimeColumn, is_unix
 from neurocli.formats.text.table import Array, Block, Table
@@ -53,7 +54,7 @@ class TextRecording(Recording):
         super().__init__()
         self._table = table = Table(path, options.member, self.warn)
         self._layout = layout = _recognise(table, options)
-        self.format = layout.format
+        self.format = "parquet" if is_parquet(path) else layout.format
         if (widest := max((len(s.columns) for s in layout.streams.values()), default=0)) > MAX_CHANNELS:
             raise too_wide(path, widest)
         self._time = None if layout.time is None else TimeColumn(table, layout.time, options.rate)
