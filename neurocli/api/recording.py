@@ -19,6 +19,7 @@ from neurocli.formats import captures
 from neurocli.formats.captures import Capture
 from neurocli.formats.finished import note_finished
 from neurocli.formats.writers import ExportOptions, check_target
+from neurocli.formats.writers.target import check_side_files
 from neurocli.records.codec import decode, encode, sample_count
 from neurocli.records.files import write_all
 from neurocli.records.types import SAMPLE_TYPES, Record, is_number
@@ -64,6 +65,7 @@ def _checked_capture(plan: Plan) -> Capture:
             raise file_error(path, FileExistsError(0, "it already exists"), "write")
         return Capture(path, path, asdict(options))
     is_tree = check_target(path, options) == "bids"
+    check_side_files(path, options)
     for other in captures.under_way():
         same_run = all(other.options.get(name) == value for name, value in plan.notes.items())
         if other.target == path and (same_run or not is_tree):

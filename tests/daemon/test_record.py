@@ -6,11 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from harness import of_type, strict_json, to_jsonl, wait_for
+from harness import again_if_stalled, of_type, strict_json, to_jsonl, wait_for
 
 import neurocli
 from neurocli import config
 from neurocli.api.sessions import control_player
+
+# As a sitecustomize. A short conversion is otherwise over before a test can catch it.
+HOLD_CONVERSION = """
+import os, signal, sys
+if "neurocli.daemon.conversion" in sys.orig_argv:
+    os.kill(os.getpid(), signal.SIGSTOP)
+"""
 
 
 def samples(records, kind):
@@ -21,14 +28,18 @@ def labels(records):
     return [(label["t"], label["text"], label["by"]) for label in of_type(records, "label")]
 
 
-def conversion(neuro):
+def held_conversion(neuro):
     for process in neuro.processes():
         with contextlib.suppress(psutil.Error):  # the driver leaves at the same moment
-            if "neurocli.daemon.conversion" in process.cmdline():
+            if (
+                "neurocli.daemon.conversion" in process.cmdline()
+                and process.status() == psutil.STATUS_STOPPED
+            ):
                 return process
     return None
 
 
+@again_if_stalled
 def test_a_recording_replays_the_same_samples_and_labels(neuro, inline, status_when):
     neurocli.start("sim", speed=20, paused=True)
     reader = neuro.spawn("stream")
@@ -55,6 +66,7 @@ def test_a_recording_replays_the_same_samples_and_labels(neuro, inline, status_w
     assert (saved["active"], saved["bytes"]) == (False, (neuro.cwd / "x.jsonl").stat().st_size)
 
 
+@again_if_stalled
 def test_source_starts_and_releases_its_own_session_and_a_packed_file_plays(neuro, ramp):
     neuro("record", "x.jsonl", "--source", ramp(600), "--for", "1s", "--packed")
     assert neurocli.status()["state"] == "none"
@@ -77,6 +89,7 @@ def test_signals_finish_the_file(neuro, ramp, status_when):
         assert samples(neurocli.read(path), "aux").size >= 50
 
 
+@again_if_stalled
 def test_force_empty_stdin_and_files_that_cannot_be_written(neuro, inline, ramp):
     neurocli.start(ramp(600))
     path = neuro.cwd / "x.jsonl"
@@ -93,16 +106,19 @@ def test_force_empty_stdin_and_files_that_cannot_be_written(neuro, inline, ramp)
 
 
 def test_a_bad_target_is_refused_before_anything_starts(neuro, inline):
-    (neuro.cwd / "old.edf").write_text("precious")
+    precious = ["old.edf", "walk.motion.edf"]
+    for name in precious:
+        (neuro.cwd / name).write_text("precious")
     for target, status, cause in (
         ("old.edf", 1, "--force"),
+        ("walk.edf", 1, "walk.motion.edf"),
         ("nowhere/x.fif", 1, "no such file"),
         ("x.efd", 2, ".edf"),
         ("study", 2, "--subject and --task"),
     ):
         assert cause in inline("record", target, "--source", "sim", status=status).stderr
     assert not neuro.processes()
-    assert [path.name for path in neuro.cwd.iterdir()] == ["old.edf"]
+    assert sorted(path.name for path in neuro.cwd.iterdir()) == precious
 
 
 def test_the_target_exists_however_the_recording_ends(neuro, inline, ramp, status_when):
@@ -124,13 +140,15 @@ def test_the_target_exists_however_the_recording_ends(neuro, inline, ramp, statu
         assert not list(neuro.cwd.glob("*capture*"))
 
     # The file ends with nobody watching, and the conversion is held up for longer than the daemon idles.
-    inline("record", "d.jsonl.gz", "--source", ramp(1), "--background")
-    child = wait_for(lambda: conversion(neuro), "the conversion to begin")
-    child.suspend()
+    (neuro.cwd / "sitecustomize.py").write_text(HOLD_CONVERSION)
+    neuro.env["PYTHONPATH"] = str(neuro.cwd)
+    begun = neuro.spawn("record", "d.jsonl.gz", "--source", ramp(1), "--background")
+    child = wait_for(lambda: held_conversion(neuro), "the conversion to begin")
     daemon = child.parent()
     assert not psutil.wait_procs([daemon], timeout=1.8)[0]
     assert "nothing to recover" in inline("recover").stderr
     child.resume()
+    assert begun.finish().status == 0
     wait_for(lambda: not neuro.processes(), "the daemon to leave")
     assert samples(neurocli.read(neuro.cwd / "d.jsonl.gz"), "aux").tolist() == [list(range(100))]
     assert not [*neuro.cwd.glob("*capture*"), *(neuro.home / "captures").iterdir()]

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from neurocli.errors import NeuroError, UsageError, file_error, missing_extra, suggest
+from neurocli.records.types import SAMPLE_TYPES
 
 FORMAT_OF_SUFFIX = {
     ".fif": "fif",
@@ -77,6 +78,21 @@ def check_target(target: Path, options: ExportOptions) -> str:
     except OSError as error:
         raise file_error(target, error, "write") from error
     return name
+
+
+def check_side_files(target: Path, options: ExportOptions) -> None:
+    """For before the streams are known, when any may yet need a file of its own, such as `x.motion.edf`."""
+    name = format_of(target, options)
+    if name == "bids" or name.startswith("jsonl"):
+        return
+    real = target.resolve()
+    suffixes = "|".join(map(re.escape, (real.suffix, *((".eeg", ".vmrk") if name == "brainvision" else ()))))
+    side_file = re.compile(rf"{re.escape(real.stem)}\.(?!eeg\.)({'|'.join(SAMPLE_TYPES)})\d*({suffixes})")
+    try:
+        beside = sorted(path for path in real.parent.iterdir() if side_file.fullmatch(path.name))
+    except OSError:
+        return  # a folder that can be written but not listed
+    check_replaceable(beside, options.force)
 
 
 def check_replaceable(paths: Iterable[Path], force: bool) -> None:
