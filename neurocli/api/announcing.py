@@ -15,8 +15,12 @@ from neurocli.records.types import SAMPLE_TYPES, STAMP_FIELDS, Record
 from neurocli.stages.fields import ABSENT, find
 
 _NOT_EVENTS = frozenset(
-    (*SAMPLE_TYPES, "header", "end", "gap", "state", "metrics", "quality", "psd", "tokens", "tone")
-) | {"face", "command", "epoch", "epoch_rejected", "sleep_epoch", "notification"}
+    (
+        *(*SAMPLE_TYPES, "header", "end", "gap", "state", "metrics", "quality", "psd", "tokens", "tone"),
+        *("face", "command", "epoch", "epoch_rejected", "sleep_epoch", "notification"),
+        *("step_end", "feedback", "beep", "measuring"),
+    )
+)
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w.-]*)(?::(\.[0-9][f%]))?\}")
 _warn_once = cache(warn)
 
@@ -60,6 +64,8 @@ def events(records: Iterator[Record], types: Collection[str] = ()) -> Iterator[R
             raise NeuroError.from_record(record)
         if kind == "header":
             after_when = "when" in record
+        elif kind == "suggestion" and record.get("name") is None and not types:
+            continue  # to say that there is nothing to offer would be to nag
         elif not (kind in types if types else kind == "trigger" if after_when else kind not in _NOT_EVENTS):
             passed_over[kind] = None
         elif record.get("replayed"):
@@ -99,6 +105,8 @@ def _filled(template: str, record: Record) -> str:
 def _gist(record: Record) -> str:
     if record["type"] == "trigger" and record.get("why"):
         return str(record["why"]) + (f" ({values})" if (values := _listed(record.get("values"))) else "")
+    if record["type"] in ("protocol", "protocol_run", "suggestion") and record.get("title"):
+        return ": ".join(str(record[key]) for key in ("title", "outcome", "command") if record.get(key))
     for key in ("text", "gesture"):
         if words := str(record.get(key) or "").strip():
             return words

@@ -6,6 +6,7 @@ import queue
 import subprocess
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 
 PATIENCE_SECONDS = 3.0
@@ -59,6 +60,7 @@ def _bus_address() -> str:
 
 def _send_in_time(address: str, title: str, body: str, urgent: bool) -> None:
     """In a thread, since jeepney's greeting to the bus has no time limit."""
+    import_module("jeepney.io.blocking")  # a slow disk must not use up the service's time
     outcome: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
     def attempt() -> None:
@@ -85,7 +87,7 @@ def _send(address: str, title: str, body: str, urgent: bool) -> None:
     from jeepney.wrappers import unwrap_msg
 
     service = DBusAddress("/org/freedesktop/Notifications", _SERVICE, _SERVICE)
-    with open_dbus_connection(address) as bus:
+    with open_dbus_connection(address, auth_timeout=PATIENCE_SECONDS) as bus:
         asking = new_method_call(service, "GetCapabilities")
         (capabilities,) = unwrap_msg(bus.send_and_get_reply(asking, timeout=PATIENCE_SECONDS))
         if "body-markup" in capabilities:  # a title is never markup

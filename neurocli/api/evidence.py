@@ -7,6 +7,7 @@ from neurocli.api.history import history
 from neurocli.errors import NeuroError
 from neurocli.history.protocol_runs import add_run, runs_of
 from neurocli.history.store import transaction
+from neurocli.protocols import library
 from neurocli.protocols.evidence import next_arm, weigh, weigh_each
 from neurocli.records.notices import warn
 from neurocli.records.types import Record
@@ -27,19 +28,17 @@ def draw_arm(name: str, subject: str | None) -> str:
 
 
 def past_runs(name: str | None = None, subject: str | None = None) -> list[Record]:
+    """Oldest first. A name with no runs must be in the library, however it is spelt there."""
     with history() as db:
-        return runs_of(db, config.subject(subject), name)
+        whose = config.subject(subject)
+        runs = runs_of(db, whose, name)
+        return runs_of(db, whose, library.find(name).name) if name and not runs else runs
 
 
 def evidence(name: str | None = None, subject: str | None = None) -> list[Record]:
     """An `evidence` record for each protocol that has been run, or for the one named."""
-    by_name = weigh_each(past_runs(name, subject))
-    if name and not by_name:
-        from neurocli.protocols.library import find
-
-        known = find(name)
-        if known.name != name:
-            return evidence(known.name, subject)
-        named = {"name": name, "target": known.target, "direction": known.direction}
-        return [{**weigh([{**named, "subject": config.subject(subject), "outcome": None}]), "left_out": 0}]
-    return list(by_name.values())
+    if (runs := past_runs(name, subject)) or not name:
+        return list(weigh_each(runs).values())
+    untried = library.find(name)
+    about = {"name": untried.name, "target": untried.target, "direction": untried.direction}
+    return [weigh([], {**about, "subject": config.subject(subject)})]

@@ -37,10 +37,13 @@ def weigh_each(runs: list[Record]) -> dict[str, dict[str, Any]]:
     return {name: weigh(own) for name, own in by_name.items()}
 
 
-def weigh(runs: list[Record]) -> dict[str, Any]:
-    """The `evidence` of one protocol's runs, oldest first."""
-    newest = runs[-1]
-    measured = [run for run in runs if _counts(run) and run["target"] == newest["target"]]
+def weigh(runs: list[Record], about: Record | None = None) -> dict[str, Any]:
+    """The `evidence` of one protocol's runs, oldest first.
+
+    `about` has its `name`, `subject`, `target` and `direction`, which are otherwise the newest run's.
+    """
+    about = about or runs[-1]
+    measured = [run for run in runs if _counts(run) and run["target"] == about["target"]]
     counted = [run for run in measured if not run["simulated"]] or measured
     practised = [run for run in counted if run["arm"] == "practice"]
     randomised = [run for run in counted if run["randomised"]]
@@ -55,7 +58,7 @@ def weigh(runs: list[Record]) -> dict[str, Any]:
     verdict = best[headline]["verdict"]
     return {
         "type": "evidence",
-        **{key: newest[key] for key in ("name", "subject", "target", "direction")},
+        **{key: about[key] for key in ("name", "subject", "target", "direction")},
         "runs": len(practised),
         "control_runs": len(counted) - len(practised),
         "left_out": len(runs) - len(counted),
@@ -63,18 +66,18 @@ def weigh(runs: list[Record]) -> dict[str, Any]:
         "controlled": is_controlled,
         "phase": headline,
         **{key: best[headline][key] for key in ("effect", "ci", "verdict")},
-        "as_intended": {"higher": newest["direction"] == "up", "lower": newest["direction"] == "down"}.get(
+        "as_intended": {"higher": about["direction"] == "up", "lower": about["direction"] == "down"}.get(
             verdict
         ),
         "before": fmean(run["before"] for run in practised) if practised else None,
         **plain,
         "against_rest": fair if randomised else None,
-        "note": _CONTROLLED if is_controlled else _UNCONTROLLED.format(name=newest["name"]),
+        "note": _CONTROLLED if is_controlled else _UNCONTROLLED.format(name=about["name"]),
     }
 
 
 def _counts(run: Record) -> bool:
-    is_measured = run.get("before") is not None and any(run[phase] is not None for phase in PHASES)
+    is_measured = run["before"] is not None and any(run[phase] is not None for phase in PHASES)
     return is_measured and run["outcome"] == "completed"
 
 

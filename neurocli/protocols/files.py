@@ -9,7 +9,7 @@ from neurocli import config
 from neurocli.errors import NeuroError, file_error
 from neurocli.protocols.model import Protocol
 from neurocli.protocols.parsing import parse_protocol
-from neurocli.protocols.tables import Table, fault
+from neurocli.protocols.tables import Table, fault, shown
 
 MAX_BYTES = 2**19
 
@@ -49,15 +49,33 @@ def _document(raw: bytes, file: str) -> dict[str, Any]:
     try:
         document = config.parse_toml(raw)
     except (ValueError, RecursionError) as error:
-        raise fault(file, f"it is not valid TOML: {str(error)[:200]}", "Correct that line.") from None
+        raise _syntax_fault(raw, file, str(error)) from None
     if not document:
         raise fault(file, "it is empty")
     return document
 
 
+def _syntax_fault(raw: bytes, file: str, reason: str) -> NeuroError:
+    """The parser names only a place, so the line is quoted."""
+    place = re.search(r"\(at line (\d+),", reason)
+    if not place:
+        return fault(file, f"it is not valid TOML: {reason[:200]}", "Look for an open quote or bracket.")
+    lines = re.split(r"\r\n?|\n", config.decoded(raw))[: int(place[1])]
+    line = lines[-1].strip()
+    if re.search(r"=\s*[\u2018-\u201e]|[\u2019\u201d]$", line):
+        hint = 'Write straight "quotes": the editor has made them curly.'
+    elif re.fullmatch(r"\w+\s*=\s*\w[^\"]*", line):
+        hint = 'Text and durations go in "quotes", and a number is written like 0.5.'
+    else:
+        hint = "Correct that line."
+    return fault(file, f"it is not valid TOML: {reason[:200]}: {shown(line)}", hint)
+
+
 def _tables(document: dict[str, Any], file: str, name: str) -> list[Any]:
     if "protocol" not in document:
         return [{"name": name, **document}]
+    if "step" in document:
+        raise fault(file, "a step stands outside every protocol", "Begin each step with [[protocol.step]].")
     top = Table(document, file, ("category", "protocol"))
     tables = [document["protocol"]] if isinstance(document["protocol"], dict) else top.items("protocol")
     if not tables:

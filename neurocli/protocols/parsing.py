@@ -80,7 +80,7 @@ def _name(table: Table) -> str:
 
 
 def _hours(table: Table) -> str:
-    if not re.fullmatch(rf"{_CLOCK}\.\.{_CLOCK}", hours := table.text("hours")):
+    if not re.fullmatch(rf"{_CLOCK}\.\.({_CLOCK}|24:00)", hours := table.text("hours")):
         raise table.fault(f"hours cannot be {hours!r}", 'Write it like "06:00..11:00".')
     return hours
 

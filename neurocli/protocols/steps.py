@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from neurocli.protocols.model import BREATH_PHASES, Breath, Feedback, Oddball, Step, Stim
-from neurocli.protocols.tables import Table
+from neurocli.protocols.tables import Table, fault
 from neurocli.records.durations import format_duration
 
 MAX_STEPS = 1000
@@ -14,16 +14,18 @@ _KEYS = (
     *("text", "duration", "breath", "until", "hold", "gesture", "moves", "label"),
     *("feedback", "oddball", "stim", "trial"),
 )
+_GROUP_KEYS = ("repeat", "steps", "moves")
 
 
 def read_steps(protocol: Table) -> tuple[Step, ...]:
     """Numbered in faults as they stand in the file: step 3.2 is the second of the third's group."""
     moves = protocol.choices("moves", MOVES)
     steps: list[Step] = []
-    for number, content in enumerate(protocol.items("step") + protocol.items("steps"), 1):
+    for number, content in enumerate(_listed(protocol), 1):
         where = f"{protocol.where}, step {number}"
+        _refuse_misplaced(content, where, protocol)
         if isinstance(content, Mapping) and ("steps" in content or "repeat" in content):
-            steps += _group(protocol.inner(content, where, ("repeat", "steps", "moves")), moves)
+            steps += _group(protocol.inner(content, where, _GROUP_KEYS), moves)
         else:
             steps.append(_step(protocol.inner(content, where, (*_KEYS, "repeat", "steps")), moves))
         if len(steps) > MAX_STEPS:
@@ -33,6 +35,28 @@ def read_steps(protocol: Table) -> tuple[Step, ...]:
     if sum(step.duration for step in steps) > MAX_SECONDS:
         raise protocol.fault(f"it lasts longer than {format_duration(MAX_SECONDS)}", "Shorten it.")
     return tuple(steps)
+
+
+def _listed(protocol: Table) -> list[object]:
+    if "step" in protocol and "steps" in protocol:  # TOML keeps no order between the two
+        raise protocol.fault("it has both 'step' and 'steps'", "Spell them all [[step]].")
+    key = "steps" if "steps" in protocol else "step"
+    if isinstance(protocol.content.get(key), Mapping):
+        raise protocol.fault(f"[{key}] needs double brackets", "Begin each step with [[step]].")
+    return protocol.items(key)
+
+
+def _refuse_misplaced(content: object, where: str, protocol: Table) -> None:
+    """Keys that the format has, so that calling them unknown would mislead."""
+    keys = list(content) if isinstance(content, Mapping) else []
+    for key in keys:
+        if key in protocol.keys and key not in (*_GROUP_KEYS, "step"):
+            raise fault(
+                where, f"{key!r} belongs to the protocol, not a step", "Move it above the first step."
+            )
+    if "repeat" in keys and "text" in keys:
+        hint = 'Write it like: repeat = 3, and below it steps = [{ text = "…", duration = "5s" }]'
+        raise fault(where, "repeat is for a group of steps, which has no text of its own", hint)
 
 
 def _group(group: Table, moves: tuple[str, ...]) -> list[Step]:

@@ -10,14 +10,14 @@ from neurocli.records.types import is_number
 from neurocli.stages.expression import Expression, parse_expression
 
 SEE_FORMAT = "The format is in docs/protocols.md."
-_PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
+_PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}|\{(\{[A-Za-z_][\w-]*\})\}")
 
 
 def fault(where: str, cause: str, hint: str = SEE_FORMAT) -> NeuroError:
     return NeuroError("bad-protocol", f"{where}: {cause}", hint)
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
     return text if len(text := repr(value)) <= 60 else text[:59] + "…"
 
 
@@ -32,13 +32,13 @@ class Table:
         values: Mapping[str, float] | None = None,
         metrics: Collection[str] | None = None,
     ) -> None:
-        self.where, self.values, self.metrics = where, values or {}, metrics
+        self.where, self.keys, self.values, self.metrics = where, keys, values or {}, metrics
         if not isinstance(content, Mapping):
-            raise self.fault(f"it must be a table, not {_shown(content)}")
+            raise self.fault(f"it must be a table, not {shown(content)}")
         self.content: Mapping[str, Any] = {key: value for key, value in content.items() if value is not None}
         for key in self.content:
             if key not in keys:
-                raise self.fault(f"unknown key {_shown(key)}", suggest(str(key)[:80], keys, "Keys"))
+                raise self.fault(f"unknown key {shown(key)}", suggest(str(key)[:80], keys, "Keys"))
 
     def __contains__(self, key: str) -> bool:
         return key in self.content
@@ -59,8 +59,11 @@ class Table:
         return _PLACEHOLDER.sub(self._value_of, value) if isinstance(value, str) else value
 
     def _value_of(self, match: re.Match[str]) -> str:
+        if match[2]:
+            return match[2]
         if match[1] not in self.values:
-            hint = suggest(match[1], self.values, "Parameters") if self.values else SEE_FORMAT
+            hint = f"{suggest(match[1], self.values, 'Parameters')} " if self.values else ""
+            hint += f"For the braces themselves, write {{{match[0]}}}."
             raise self.fault(f"there is no parameter {match[1]!r}", hint)
         return f"{self.values[match[1]]:g}"
 
@@ -73,18 +76,20 @@ class Table:
 
     def _checked_text(self, key: str, value: object, most: int) -> str:
         if not isinstance(value, str) or not value.strip():
-            raise self.fault(f"{key} must be some text in quotes, not {_shown(value)}")
+            raise self.fault(f"{key} must be some text in quotes, not {shown(value)}")
         if len(text := " ".join(value.encode(errors="replace").decode().split())) > most:
             raise self.fault(f"{key} has {len(text)} characters, and the most is {most}", "Shorten it.")
         return text
 
     def items(self, key: str) -> list[Any]:
         if not isinstance(items := self.content.get(key, []), list | tuple):
-            raise self.fault(f"{key} must be a list in [brackets], not {_shown(items)}")
+            raise self.fault(f"{key} must be a list in [brackets], not {shown(items)}")
         return list(items)
 
     def texts(self, key: str, most: int = 500) -> tuple[str, ...]:
-        return tuple(self._checked_text(key, item, most) for item in self.items(key))
+        """A lone text needs no brackets."""
+        items = [lone] if isinstance(lone := self.content.get(key), str) else self.items(key)
+        return tuple(self._checked_text(key, item, most) for item in items)
 
     def choice(self, key: str, choices: Collection[str], default: str | None = None) -> str:
         return self._among(key, self.text(key, default), choices)
@@ -94,12 +99,12 @@ class Table:
 
     def _among(self, key: str, word: str, choices: Collection[str]) -> str:
         if word not in choices:
-            raise self.fault(f"{key} cannot be {_shown(word)}", suggest(word, choices))
+            raise self.fault(f"{key} cannot be {shown(word)}", suggest(word, choices))
         return word
 
     def flag(self, key: str) -> bool:
         if not isinstance(value := self.content.get(key, False), bool):
-            raise self.fault(f"{key} must be true or false, not {_shown(value)}")
+            raise self.fault(f"{key} must be true or false, not {shown(value)}")
         return value
 
     def number(self, key: str, least: float, most: float, default: float | None = None) -> float:
@@ -107,7 +112,7 @@ class Table:
         if isinstance(value, str) and re.fullmatch(r"-?\d{1,12}(\.\d+)?", value):
             value = float(value)
         if not is_number(value) or not least <= value <= most:
-            raise self.fault(f"{key} must be a number from {least:g} to {most:g}, not {_shown(value)}")
+            raise self.fault(f"{key} must be a number from {least:g} to {most:g}, not {shown(value)}")
         return value
 
     def seconds(self, key: str, least: float, most: float, default: float | None = None) -> float:
@@ -117,7 +122,7 @@ class Table:
         except NeuroError as error:
             raise self.fault(f"{key}: {error.message}", error.hint) from None
         if not least <= seconds <= most:
-            raise self.fault(f"{key} must be from {least:g} to {most:g} seconds, not {_shown(value)}")
+            raise self.fault(f"{key} must be from {least:g} to {most:g} seconds, not {shown(value)}")
         return seconds
 
     def metric(self, key: str) -> str:

@@ -100,7 +100,7 @@ def step_notes(step: Record) -> str:
 def check_lines(checks: list[Record]) -> RenderableType:
     sound = [check for check in checks if check["ok"]]
     lines = [
-        plain(f"✓ {check['name']}: {check['step_count']} steps, {minutes(check['duration'])}", "green")
+        plain(f"✓ {check['name']}: {_steps(check['step_count'])}, {minutes(check['duration'])}", "green")
         for check in sound
     ]
     if len(lines) > 20:
@@ -109,6 +109,10 @@ def check_lines(checks: list[Record]) -> RenderableType:
         if not check["ok"]:
             lines += [plain(f"✗ {check['reason']}", "red"), plain(f"  {check['hint']}", "dim")]
     return Group(*lines)
+
+
+def _steps(count: int) -> str:
+    return "1 step" if count == 1 else f"{count} steps"
 
 
 def _unmeasured(run: Record) -> str:

@@ -4,11 +4,14 @@ from datetime import datetime
 
 import numpy as np
 import pytest
+from harness import wait_for
 from stored import store_session
 
+from neurocli.api import sessions
 from neurocli.api.evidence import evidence, past_runs, record_run
 from neurocli.api.forgetting import delete_session
 from neurocli.api.suggestion import suggest
+from neurocli.errors import NeuroError
 from neurocli.protocols.evidence import TOO_FEW, next_arm, weigh
 from neurocli.protocols.library import load_all
 from neurocli.protocols.model import Protocol, Step
@@ -82,7 +85,12 @@ def test_after_comes_from_the_session_and_runs_go_with_it(neuro):
     assert [one["after"] for one in past_runs()] == [pytest.approx(0.5), None]
     assert TOO_FEW in neuro("protocol", "evidence", "--text").stdout
     assert evidence(subject="someone-else") == []
-    assert evidence("box-breathing")[0]["verdict"] == TOO_FEW
+    (untried,) = evidence("Box Breathing", "me")
+    assert [untried[key] for key in ("name", "subject", "target", "runs", "left_out", "verdict")] == [
+        *("box-breathing", "me", "rmssd", 0, 0, TOO_FEW)
+    ]
+    with pytest.raises(NeuroError, match="no protocol 'box-brething'"):
+        past_runs("box-brething")
     delete_session("a1")
     assert evidence() == []
 
@@ -123,15 +131,22 @@ def test_every_hour_has_something_to_offer_without_a_signal():
 
 def test_it_uses_the_live_state_offers_one_and_does_not_nag(neuro, home):
     (home / "protocols").mkdir(parents=True)
-    (home / "protocols" / "mine.toml").write_text(
-        'name = "mine"\ntitle = "Mine"\npurpose = "A test."\nkeywords = ["zebra"]\nwhen = "alpha > 0.5"\n'
-        '[[step]]\ntext = "Sit."\nduration = "5s"\n'
-    )
+    # With a second one for any hour, there is always another to offer.
+    for name, keyword in (("mine", "zebra"), ("spare", "okapi")):
+        (home / "protocols" / f"{name}.toml").write_text(
+            f'keywords = ["{keyword}"]\nwhen = "alpha > 0.5"\n[[step]]\ntext = "Sit."\nduration = "5s"\n'
+        )
     assert suggest("zebra")["signal"] is None
-    neuro.sh("neuro start sim --speed 10 -o script=0:closed:900 && neuro stream metrics --for 15")
-    offer = neuro("protocol", "suggest", "zebra").record
+    neuro.sh("neuro start sim --speed 10 -o script=0:closed:9h && neuro stream metrics --for 15")
+    sessions.control_player("speed", value=1)
+
+    def with_signal(ask):
+        """A machine that is held up has no good signal for a moment."""
+        return wait_for(lambda: (offer := ask())["signal"] and offer, "a good signal")
+
+    offer = with_signal(lambda: neuro("protocol", "suggest", "zebra").record)
     assert offer["name"] == "mine"
     assert any("alpha > 0.5 holds" in reason for reason in offer["reasons"])
     assert suggest()["name"] is None
     assert "--again" in suggest()["reasons"][0]
-    assert suggest(again=True)["name"] != "mine"
+    assert suggest(again=True)["name"] not in (None, "mine")

@@ -2,6 +2,7 @@ import contextlib
 import re
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from neurocli.api import protocols
 from neurocli.errors import NeuroError
 from neurocli.protocols import files, library
+from neurocli.protocols.suggestion import Moment, best_fit
 
 STEP = '[[step]]\ntext = "Sit."\nduration = "5s"\n'
 COUNTED = "[parameters]\nn = { default = 2, min = 1, max = 5 }\n" + STEP.replace("5s", "{n}m")
@@ -23,7 +25,7 @@ COUNTED = "[parameters]\nn = { default = 2, min = 1, max = 5 }\n" + STEP.replace
         (STEP + '[[step]]\ntext = "B"', "step 2: 'duration' is missing", ""),
         (STEP.replace("5s", "soon"), "step 1: duration: 'soon' is not a duration", "250ms"),
         (STEP.replace('"5s"', "nan"), "is not a duration", ""),
-        (STEP.replace("5s", "{n}s"), "there is no parameter 'n'", ""),
+        (STEP.replace("5s", "{n}s"), "there is no parameter 'n'", "{{n}}"),
         (STEP + 'until = "alpah > 1"', "step 1: until: there is no metric 'alpah'", "'alpha'?"),
         (STEP + 'until = "alpha >"', "step 1: until: cannot read", ""),
         (STEP + 'gesture = "nodd"', "gesture cannot be 'nodd'", "'nod'?"),
@@ -35,6 +37,13 @@ COUNTED = "[parameters]\nn = { default = 2, min = 1, max = 5 }\n" + STEP.replace
         ('name = "list"\n' + STEP, "is a command", ""),
         ('hours = "morning"\n' + STEP, "hours cannot be", "06:00"),
         ('title = "x"', "no steps", ""),
+        (STEP + STEP.replace("step", "steps"), "both 'step' and 'steps'", ""),
+        (STEP.replace("[[step]]", "[step]"), "double brackets", "[[step]]"),
+        ('[[protocol]]\nname = "a"\n' + STEP, "outside every protocol", "[[protocol.step]]"),
+        (STEP + 'target = "alpha"', "step 1: 'target' belongs to the protocol", "above the first step"),
+        (STEP + "repeat = 2", "step 1: repeat is for a group", "steps = ["),
+        (STEP.replace('"5s"', "5s").replace("\n", "\r\n"), "line 3, column 13): 'duration = 5s'", "quotes"),
+        (STEP.replace('"Sit."', "\u201cSit.\u201d"), "line 2", "curly"),
         ("text = ", "not valid TOML", ""),
         pytest.param("a = " + "[" * 5000, "not valid TOML", "", id="deep"),
         pytest.param("#" * (files.MAX_BYTES + 1), "larger than", "", id="large"),
@@ -42,7 +51,7 @@ COUNTED = "[parameters]\nn = { default = 2, min = 1, max = 5 }\n" + STEP.replace
     ],
 )
 def test_a_fault_is_reported_with_its_file_step_and_cause(tmp_path, text, cause, hint):
-    (path := tmp_path / "mine.toml").write_text(text)
+    (path := tmp_path / "mine.toml").write_bytes(text.encode())
     with pytest.raises(NeuroError) as caught:
         protocols.resolve(path)
     assert caught.value.message.startswith(str(path))
@@ -54,6 +63,23 @@ def test_a_fault_is_reported_with_its_file_step_and_cause(tmp_path, text, cause,
 def test_a_file_reads_the_same_as_windows_saves_it(encoding):
     text = STEP.replace("Sit", "Café")
     assert protocols.resolve(text.replace("\n", "\r\n").encode(encoding)) == protocols.resolve(text.encode())
+
+
+def test_a_lone_text_a_brace_and_midnight_can_be_written_plainly():
+    top = 'cautions = "Take care."\nhours = "22:00..24:00"\nmoves = "head"\n'
+    protocol = protocols.resolve((top + COUNTED.replace("Sit.", "{n} {{n}} {}")).encode())
+    assert protocol.cautions == ("Take care.",)
+    assert (protocol.steps[0].text, protocol.steps[0].moves) == ("2 {n} {}", ("head",))
+    late, early = datetime(2026, 12, 31, 23, 59), datetime(2027, 1, 1, 0, 1)
+    assert [bool(best_fit([protocol], Moment(now.timestamp()))) for now in (late, early)] == [True, False]
+
+
+def test_an_unknown_stimulation_target_is_found_before_the_run():
+    text = (STEP * 2 + 'stim = { target = "lgo" }').encode()
+    (check,) = protocols.check(text)
+    assert check["reason"] == "stdin, custom, step 2: there is no target 'lgo'"
+    with pytest.raises(NeuroError, match="step 2"):
+        next(protocols.run(text))
 
 
 def test_a_faulty_protocol_hides_no_other(neuro):

@@ -7,7 +7,7 @@ import wave
 import psutil
 import pytest
 from desktops import private_desktop, stand_in
-from harness import skip_or_fail, to_jsonl, wait_for
+from harness import PATIENCE, skip_or_fail, to_jsonl, wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,6 +19,13 @@ HEADER = {"type": "header", "streams": {}}
 LABEL = {"type": "label", "t": 1, "text": "coffee"}
 TRIGGER = {"type": "trigger", "t": 2, "why": "O1.alpha > 0.4", "values": {"O1.alpha": 0.5123}}
 METRICS = {"type": "metrics", "t": 2, "drowsiness": 0.81}
+OFFER = {"type": "suggestion", "name": "rest", "title": "Rest", "command": "neuro protocol run rest"}
+RUN = [
+    {"type": "protocol", "title": "Rest"},
+    {"type": "step", "text": "Sit."},
+    *({"type": kind, "at": 1} for kind in ("measuring", "feedback", "beep", "step_end")),
+    {"type": "protocol_run", "title": "Rest", "outcome": "completed"},
+]
 
 
 def worded(lines, title=None, body=None, types=()):
@@ -63,14 +70,18 @@ def test_a_bus_that_never_answers_is_given_up_on(monkeypatch, tmp_path):
         assert "did not answer" in notify("Hello")["reason"]
 
 
-def test_on_a_mac_the_tests_reach_no_desktop(monkeypatch):
+@pytest.fixture
+def mac(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(desktop, "PATIENCE_SECONDS", PATIENCE)
+
+
+def test_on_a_mac_the_tests_reach_no_desktop(mac):
     assert notify("Hello")["reason"] == "osascript failed: no desktop"
 
 
-def test_osascript_gets_the_text_as_arguments(monkeypatch, tmp_path):
+def test_osascript_gets_the_text_as_arguments(mac, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", stand_in(tmp_path, "osascript", 'printf "%s\\n" "$@" > "$0.args"'))
-    monkeypatch.setattr(sys, "platform", "darwin")
     assert notify("-e beep", 'a" & b')["delivered"] == "osascript"
     *script, first, title, body = (tmp_path / "osascript.args").read_text().splitlines()
     assert (first, title, body) == ("neuro", "-e beep", 'a" & b') and "beep" not in "".join(script)
@@ -84,6 +95,8 @@ def test_osascript_gets_the_text_as_arguments(monkeypatch, tmp_path):
         ([HEADER | {"when": "x"}, LABEL, TRIGGER], ("{text}", None, ["label"]), [("coffee", "")]),
         ([TRIGGER], ("{O1.alpha:.1f} {{t}} {t.__class__}",), [("0.5 {t} {t.__class__}", "")]),
         ([TRIGGER | {"replayed": True}], ("Up",), []),
+        (RUN, (), [("Rest", ""), ("Sit.", ""), ("Rest: completed", "")]),
+        ([OFFER, OFFER | {"name": None}], (), [("Rest: neuro protocol run rest", "")]),
         ([{"alpha": 0.25}], ("Up", "{alpha}"), [("Up", "0.25")]),
         (b"\xef\xbb\xbfone {t}\r\n\r\ncaf\xe9", ("Log",), [("Log", "one {t}"), ("Log", "café")]),
     ],

@@ -1,10 +1,11 @@
 """Real runs: on the simulator, on a terminal, and with no session at all."""
 
-import os
+import contextlib
 import signal
 import threading
 
 import pytest
+from desktops import stand_in
 from harness import of_type, wait_for
 from rich.console import Console
 from terminals import on_terminal
@@ -12,6 +13,7 @@ from terminals import on_terminal
 import neurocli
 from neurocli.api import evidence, protocols, sessions, streams
 from neurocli.api.protocols.sounds import PITCHES, beep
+from neurocli.api.protocols.world import SessionWorld
 from neurocli.errors import RefusedError
 from neurocli.protocols import resonance
 from neurocli.views.protocols import run_summary
@@ -21,7 +23,7 @@ name = "trial"
 target = "alpha"
 involves = ["neck"]
 step = [
-  { text = "Settle.", duration = "3s" },
+  { text = "Settle, until the player is let go.", duration = "1h", until = "alpha > 0" },
   { text = "Wait for alpha.", duration = "90s", until = "alpha > 0.5", hold = "1s" },
   { text = "Tense your jaw.", duration = "15s", moves = ["clench"], label = "tensing" },
   { text = "Rest.", duration = "10m", label = "Rest." },
@@ -34,17 +36,30 @@ def brief(*durations, **more):
     return {"target": "alpha", "step": [{"text": "Go on.", "duration": d, **more} for d in durations]}
 
 
+def position():
+    return sessions.status()["t"]
+
+
+def measured_up_to(t):
+    return any(
+        record["t"] >= t for record in of_type(streams.subscribe("metrics", last=5, duration=0), "metrics")
+    )
+
+
 def test_on_the_simulator_steps_are_labelled_wait_for_alpha_and_stop_at_a_clench(neuro):
-    neuro("start", "sim", "--speed", "20", "--paused", "-o", "script=20:closed:8,30:clench,45:clench")
+    # At full speed the player waits for the analysis, so a slow machine loses no sample.
+    neuro("start", "sim", "--speed", "max", "--paused", "-o", "script=20:closed:8,30:clench,45:clench")
     (neuro.cwd / "trial.toml").write_text(PRACTICE)
     running = neuro.spawn("protocol", "trial.toml", "--no-notify")
     running.next("step")
     sessions.control_player("resume")
+    running.next("step_end", lambda end: end["step"] == 4)
+    sessions.control_player("pause")
     result = running.finish()
-    labels = of_type(streams.subscribe("label", last=3600, duration=0), "label")
+    labels = of_type(streams.subscribe("label", last=1e6, duration=0), "label")
     closed = next(label["t"] for label in labels if label["text"] == "eyes closed")
     ours = {label["text"]: label for label in labels if label["by"] == "protocol"}
-    assert [end["why"] for end in result.of("step_end")] == ["time", "condition", "time", "clench"]
+    assert [end["why"] for end in result.of("step_end")] == ["condition", "condition", "time", "clench"]
     assert 1 < ours["tensing"]["t"] - closed < 5
     assert ours["Rest."]["t"] - ours["tensing"]["t"] == pytest.approx(15, abs=1e-3)
     assert ours["Rest."]["context"] == {"protocol": "trial", "step": 4}
@@ -58,18 +73,27 @@ def test_on_the_simulator_steps_are_labelled_wait_for_alpha_and_stop_at_a_clench
 
 
 def test_evidence_finds_eyes_that_closed_in_each_run_and_nothing_in_plain_rest(neuro):
-    # A session for each run, whose eyes stay closed: however late a busy machine begins it, alpha has risen.
-    for seed in range(5):
-        neuro("start", "sim", "--speed", "10", "-o", "script=10:closed:900", "-o", f"seed={seed}")
-        next(record for record in streams.subscribe("metrics", last=60) if (record.get("alpha") or 0) > 0.5)
-        list(neurocli.run_protocol({**brief(8), "name": "planted"}))
-        sessions.stop()
-    neuro("start", "sim", "--speed", "10", "-o", "script=none")
-    list(streams.subscribe("metrics", duration=8))
-    for _ in range(5):
-        list(neurocli.run_protocol({**brief(6), "name": "plain"}))
+    """Each run begins on a paused player and lasts 8 s of signal, so the machine's pace decides nothing."""
+    neuro("start", "sim", "--speed", "max", "--paused", "-o", "script=0:closed:20")
+    sessions.control_player("seek", value=30)
+    sessions.control_player("resume")
+
+    def run(name, seek_to=None):
+        sessions.control_player("pause")
+        wait_for(lambda: measured_up_to(position() - 1), "the analysis to catch up")
+        for record in neurocli.run_protocol({**brief(3600, until="alpha > 0", hold=8), "name": name}):
+            if record["type"] == "step":
+                if seek_to:
+                    sessions.control_player("seek", value=seek_to)
+                sessions.control_player("resume")
+
+    for name, seek_to in [*[("plain", None)] * 5, *(("planted", 1 + i) for i in range(5))]:
+        wait_for(lambda: sessions.status()["player"]["position"] > 90, "a minute of open eyes")
+        run(name, seek_to)
+    sessions.control_player("pause")
     found = {record["name"]: record["during"] for record in neuro("protocol", "evidence").records}
     assert found["planted"]["verdict"] == "higher"
+    assert found["plain"]["count"] == 5
     assert abs(found["plain"]["effect"]) < 0.1 < found["planted"]["effect"]
 
 
@@ -79,30 +103,44 @@ def test_a_quick_cycle_is_shown_once_and_a_sleeper_is_not_woken(quiet_end, last,
     monkeypatch.setattr("neurocli.api.desktop.show", lambda title, body, urgent: shown.append(body))
     monkeypatch.setattr("neurocli.api.speech.require", lambda: None)
     monkeypatch.setattr("neurocli.api.speech.say", said.append)
-    cycle = {"repeat": 2, "steps": [{"text": text, "duration": 0.2} for text in ("Left.", "Right.")]}
-    list(protocols.run({"quiet_end": quiet_end, "step": [cycle]}, notify=True, speak=True))
+    cycle = {"repeat": 2, "steps": [{"text": text, "duration": 0.05} for text in ("Left.", "Right.")]}
+    for record in protocols.run({"quiet_end": quiet_end, "step": [cycle]}, notify=True, speak=True):
+        if record["type"] == "step":  # or the next step might overtake its announcement
+            wait_for(lambda step=record["step"]: len(said) == step)
     assert shown == ["Left.", "Right.", *last]
     assert said == [*["Left.", "Right."] * 2, *last]
 
 
 def test_an_oddball_is_heard_and_averaged_and_a_run_outlives_its_session(neuro, monkeypatch):
-    (player := neuro.cwd / "pw-play").write_text(
-        f'#!/bin/sh\n[ "$1" = --help ] || exec cat > {neuro.cwd}/heard\n'
-    )
-    player.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{neuro.cwd}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", stand_in(neuro.cwd, "pw-play", '[ "$1" = --help ] || exec cat > "$0.raw"'))
+    sound = neuro.cwd / "pw-play.raw"
     neuro("start", "sim", "--speed", "10", "-o", "script=none")
     neuro("record", "run.jsonl", "--background")
     tones = {"text": "Count.", "duration": 11, "oddball": {"interval": 1}}
-    records = []
-    for record in protocols.run({"name": "auditory-oddball", "step": [tones, *brief(2, 10)["step"]]}):
+    oddball = {"name": "auditory-oddball", "step": [tones, *brief(2, 3600, 1)["step"]]}
+    records, heard, controls = [], b"", protocols.controls()
+
+    def has_all_labels():
+        labels = of_type(streams.subscribe("label", last=1e6, duration=0), "label")
+        return sum(label["by"] == "protocol" for label in labels) == 3 + 10
+
+    (elsewhere,) = of_type(protocols.run(brief(0.05), session="dsek"), "measuring")
+    assert elsewhere["reason"] == "there is no session 'dsek', only default"
+    next(record for record in streams.subscribe("metrics") if record["type"] == "metrics")
+    for record in protocols.run(oddball, steered_by=controls):
         records.append(record)
-        if (record["type"], record.get("step")) == ("step", 3):
+        if record["type"] == "beep":  # a backlog of metrics brings tones faster than a pipe holds them
+            heard += beep(PITCHES[record["tone"]])
+            wait_for(lambda sent=heard: sound.exists() and sound.read_bytes() == sent, "the tone")
+        elif (record["type"], record.get("step")) == ("step", 3):
+            wait_for(has_all_labels)
             sessions.stop()
+        elif record.get("reason") == "the session has ended":
+            controls.next()
     assert of_type(records, "measuring")[-1]["reason"] == "the session has ended"
+    assert [end["why"] for end in of_type(records, "step_end")] == ["time", "time", "next", "time"]
     assert records[-1]["outcome"] == "completed"
-    heard = b"".join(beep(PITCHES[record["tone"]]) for record in of_type(records, "beep"))
-    assert (neuro.cwd / "heard").read_bytes() == heard
+    assert sound.read_bytes() == heard
     averages = neuro("epochs", "run.jsonl", "--label", "standard", "--label", "oddball", "--average").of(
         "erp"
     )
@@ -118,6 +156,18 @@ def test_without_a_headset_it_runs_unmeasured_and_tells_cron_each_step(neuro):
     assert (result.records[-1]["outcome"], result.records[-1]["sid"]) == ("completed", None)
     assert "no session is running" in result.stderr
     assert "$(touch x) <b>" in result.stderr
+
+
+@pytest.mark.parametrize(("speed", "reasons"), [(1, ["the signal has stalled"]), (10, []), (None, [])])
+def test_a_stall_ends_the_measuring_unless_the_run_follows_a_players_clock(speed, reasons):
+    controls = protocols.controls()
+    world = SessionWorld(None, controls)
+    world.begin()
+    world.speed, world.trouble = speed, None
+    controls.inbox.put({"type": "state", "state": "stalled"})
+    controls.next()
+    told = iter(lambda: world.wait(600), {"type": "next"})
+    assert [record["reason"] for record in told] == reasons
 
 
 def test_ctrl_c_stops_the_run_and_is_recorded(neuro):
@@ -180,10 +230,12 @@ def test_pulses_pass_the_gate_and_a_refusal_ends_the_run(neuro):
         f'[stim]\nallow_hardware = true\n[stim.targets.box]\nbackend = "serial_ttl"\n'
         f'port = "{neuro.cwd}/port"\nunattended = true\n'
     )
-    assert [pulse["ok"] for pulse in of_type(protocols.run(brief(0.05, stim={})), "stim")] == [True]
+    # The pulses repeat, since one that falls due while the machine is held up is left out.
+    with contextlib.closing(protocols.run(brief(600, stim={"every": 1}))) as run:
+        assert next(record for record in run if record["type"] == "stim")["ok"]
     records = []
     with pytest.raises(RefusedError, match="step 1's pulse was refused"):
-        records.extend(protocols.run(brief(5, 5, stim={"target": "box"})))
+        records.extend(protocols.run(brief(600, 5, stim={"target": "box", "every": 1})))
     assert [pulse["ok"] for pulse in of_type(records, "stim")] == [False]
     assert records[-1]["outcome"] == "failed"
 

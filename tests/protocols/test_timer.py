@@ -1,7 +1,9 @@
+import re
 import signal
 from types import SimpleNamespace
 
 import pytest
+from harness import wait_for
 from terminals import on_terminal
 
 import neurocli
@@ -47,9 +49,10 @@ def test_blocks_are_labelled_and_so_is_an_early_end(neuro):
     labels.next("header")
     running = neuro.spawn("timer", "300ms/10m")
     assert running.next("timer", lambda record: record["text"] == "break")["labelled"]
+    wait_for(lambda: "Time to work" in running.stderr, "the first announcement")
     running.process.send_signal(signal.SIGINT)
     done = running.finish()
-    assert (done.status, done.records[-1]["text"]) == (130, "stopped") and "Time to work" in done.stderr
+    assert (done.status, done.records[-1]["text"]) == (130, "stopped")
     seen = [labels.next("label", lambda record: record["by"] == "protocol") for _ in range(3)]
     assert [(r["text"], r.get("duration")) for r in seen] == [
         ("work", 0.3),
@@ -61,5 +64,8 @@ def test_blocks_are_labelled_and_so_is_an_early_end(neuro):
 
 
 def test_a_terminal_gets_a_bar_and_a_bell(neuro):
-    status, drawn = on_terminal(neuro, "neuro timer 600ms")
-    assert status == 0 and all(part in drawn for part in ("█", "0:01 left", "\a", "no session"))
+    status, drawn = on_terminal(neuro, "neuro timer 50ms")
+    assert status == 0 and all(part in drawn for part in ("\a", "no session", "done"))
+    # So short a block may be over before its first drawing.
+    drawn = on_terminal(neuro, "exec neuro timer 30s", typed="\x03", after="█")[1]
+    assert re.search(r"█.* 0:[0-3]\d left", drawn) and "stopped" in drawn

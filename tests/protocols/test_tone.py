@@ -97,12 +97,17 @@ def test_ctrl_c_leaves_a_whole_file(neuro, tmp_path):
 def test_the_player_is_fed_until_a_level_runs_out(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", stand_in(tmp_path, "pw-play", '[ "$1" = --help ] || exec cat > "$0.raw"'))
     raw = tmp_path / "pw-play.raw"
+
+    def heard():
+        """Without the silence that came before the level was set."""
+        return np.trim_zeros(np.fromfile(raw, "<i2"), "f")
+
     with Tone() as tone:
         tone.set(0.5)
-        wait_for(lambda: raw.exists() and raw.stat().st_size > 30_000)
+        wait_for(lambda: raw.exists() and len(heard()) > 15_000)
         tone.set(0.5, lasting=0.05)
         wait_for(lambda: not any(raw.read_bytes()[-4000:]))
-    assert hz(np.fromfile(raw, "<i2"), 44_100, 0, 0.3) == pytest.approx(440, abs=5)
+    assert hz(heard(), 44_100, 0, 0.3) == pytest.approx(440, abs=5)
 
 
 def test_a_missing_or_failing_player_is_reported(monkeypatch, tmp_path):

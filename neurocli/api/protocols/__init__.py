@@ -102,6 +102,7 @@ def check(given: str | Path | bytes | None = None) -> Iterator[Record]:
     for protocol in protocols:
         try:
             _check_extremes(protocol)
+            _check_targets(protocol)
         except NeuroError as error:
             problems.append(error)
             continue
@@ -119,6 +120,19 @@ def _check_extremes(protocol: Protocol) -> None:
                 with_params(protocol, {name: value})
             except NeuroError as error:
                 raise NeuroError(error.code, f"{error.message} (with {name}={value:g})", error.hint) from None
+
+
+def _check_targets(protocol: Protocol) -> None:
+    """These are named in the config, so a file that reads well may still be unfit to run here."""
+    for number, step in enumerate(protocol.steps, 1):
+        if step.stim:
+            from neurocli.stim.targets import load_target
+
+            try:
+                load_target(step.stim.target)
+            except NeuroError as error:
+                where = ", ".join(filter(None, (protocol.file, protocol.name, f"step {number}")))
+                raise type(error)(error.code, f"{where}: {error.message}", error.hint) from None
 
 
 def controls() -> "Controls":
@@ -149,6 +163,7 @@ def run(
     from neurocli.api.protocols.world import SessionWorld
 
     protocol = resolve(given, params)
+    _check_targets(protocol)
     with contextlib.closing(SessionWorld(session, steered_by or controls())) as world:
         world.connect()
         this = Run(protocol, world, subject, control)

@@ -57,6 +57,8 @@ class SessionWorld:
     def connect(self) -> None:
         self.status = sessions.status(self.session)
         if self.status["state"] == "none":
+            if others := self.status.get("others"):
+                self.trouble = f"there is no session {self.session!r}, only {', '.join(others)}"
             return
         try:
             self._connection = connection = sessions.connect_to(self.session)
@@ -81,7 +83,7 @@ class SessionWorld:
             status = sessions.status(self.session)
             player = status.get("player")
             self._is_played, self.speed = bool(player), player["speed"] if player else 1.0
-            self.trouble = _BREAKS.get("stopped" if status["state"] == "none" else status["state"])
+            self.trouble = self._break("stopped" if status["state"] == "none" else status["state"])
             self._offset = status["t"] if is_number(status.get("t")) else time.time()
             self.begin_time = self._offset
         self._read_at = self._heard_at = steady()
@@ -141,7 +143,7 @@ class SessionWorld:
     def _taken(self, record: Record) -> Record | None:
         kind = record["type"]
         if kind == "state":
-            return self._note(_BREAKS[record["state"]]) if record.get("state") in _BREAKS else None
+            return self._note(trouble) if (trouble := self._break(record.get("state", ""))) else None
         if kind == "gap":
             return record if record.get("stream") in ("eeg", "metrics") else None
         if kind in ("next", "stop"):
@@ -149,6 +151,10 @@ class SessionWorld:
         if not (self._is_metrics(record) or (kind == "gesture" and is_number(record.get("t")))):
             return None
         return self._heard(record) if kind == "metrics" else self._in_run_time(record)
+
+    def _break(self, state: str) -> str | None:
+        """A player that is held up loses nothing, so a run that follows its clock waits for it."""
+        return None if state == "stalled" and self.speed != 1 else _BREAKS.get(state)
 
     def _heard(self, record: Record) -> Record | None:
         self._heard_at = steady()

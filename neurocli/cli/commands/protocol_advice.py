@@ -57,4 +57,7 @@ def evidence(
     if found := (api.past_runs if runs else api.evidence)(name, subject):
         output.emit_table(found, advice.runs_table if runs else advice.evidence_page)
     else:
-        tell(f"neuro: no runs yet; begin with: neuro protocol run {name or 'box-breathing'}")
+        from neurocli.protocols.library import find
+
+        example = find(name).name if name else "box-breathing"
+        tell(f"neuro: no runs yet; begin with: neuro protocol run {example}")
