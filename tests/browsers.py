@@ -27,8 +27,9 @@ def chromium_path():
 @functools.cache
 def _launched():
     """Cached here, since a fixture imported by two modules would be set up twice."""
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=PATIENCE * 1000)
     if not (path := chromium_path()):
         skip_or_fail("Chromium is not installed")
     with pytest.MonkeyPatch.context() as patch:

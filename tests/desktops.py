@@ -7,11 +7,14 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from harness import skip_or_fail, strict_json, wait_for
+from harness import PATIENCE, skip_or_fail, strict_json, wait_for
+from jeepney import DBusAddress, new_method_call
+from jeepney.io.blocking import open_dbus_connection
 
 _BUS = """<busconfig><type>session</type><listen>{address}</listen><auth>EXTERNAL</auth>
 <policy context="default"><allow send_destination="*"/><allow receive_sender="*"/><allow own="*"/></policy>
 </busconfig>"""
+_SERVICE, _WARM_UP = "org.freedesktop.Notifications", "warm-up"
 
 
 class Desktop:
@@ -27,7 +30,18 @@ class Desktop:
         self.dunstctl("close-all")
         (entries,) = strict_json(self.dunstctl("history").stdout)["data"]
         entries.sort(key=lambda entry: entry["id"]["data"])
-        return [(entry["summary"]["data"], entry["body"]["data"]) for entry in entries]
+        ours = [entry for entry in entries if entry["appname"]["data"] != _WARM_UP]
+        return [(entry["summary"]["data"], entry["body"]["data"]) for entry in ours]
+
+    def warm_up(self):
+        """The first drawing loads fonts, which can take longer than `neuro` waits for an answer."""
+        service = DBusAddress("/org/freedesktop/Notifications", _SERVICE, _SERVICE)
+        words = (_WARM_UP, 0, "", "Aµ", "<i>a</i>", [], {}, 0)
+        with open_dbus_connection(self.address, auth_timeout=PATIENCE) as bus:
+            call = new_method_call(service, "Notify", "susssasa{sv}i", words)
+            bus.send_and_get_reply(call, timeout=PATIENCE)
+        wait_for(lambda: self.dunstctl("count", "displayed").stdout.strip() == "1", "a first drawing")
+        self.dunstctl("close-all")
 
 
 @contextmanager
@@ -51,10 +65,14 @@ def private_desktop():
             "[global]\nmarkup = full\nhistory_length = 0\nstack_duplicates = false\n"
         )
         start("dbus-daemon", f"--config-file={folder}/bus.conf", "--print-address").readline()
-        screen = start("Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "640x360x24")
+        # With -displayfd it takes a number by binding its socket, so parallel tests cannot take the same.
+        screen = start(
+            "Xvfb", "-displayfd", "1", "-noreset", "-nolisten", "tcp", "-screen", "0", "640x360x24"
+        )
         desktop.env["DISPLAY"] = f":{int(screen.readline())}"
         start("dunst", "-config", folder / "dunstrc")
         wait_for(lambda: desktop.dunstctl("count").returncode == 0, "dunst")
+        desktop.warm_up()
         yield desktop
 
 

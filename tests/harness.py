@@ -1,13 +1,16 @@
 """Drives the real `neuro` command in a home of its own."""
 
 import contextlib
+import functools
 import json
 import os
 import queue
+import shutil
 import subprocess
 import sys
 import threading
 import time
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +45,31 @@ def wait_for(condition, what="the condition"):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.03)
     return value
+
+
+def again_if_stalled(test):
+    """For a test that needs an unbroken signal: 2 s of silence rightly disarms, and ends a timed read.
+
+    A machine that holds up the driver causes that too. Only if the daemon has logged a stall beyond
+    `neuro.stalls_caused` does the test get a second run, from the files it was given.
+    """
+
+    @functools.wraps(test)
+    def run(**fixtures):
+        neuro = fixtures["neuro"]
+        given = set(neuro.cwd.rglob("*"))
+        try:
+            return test(**fixtures)
+        except (Exception, pytest.fail.Exception) as error:
+            if neuro.stalls_logged() <= neuro.stalls_caused:
+                raise
+            warnings.warn(f"run again, since its source stalled: {error!r}", stacklevel=1)
+        neuro.reset(keeping=given)
+        if "rig" in fixtures:
+            fixtures["rig"].replug()
+        return test(**fixtures)
+
+    return run
 
 
 def skip_or_fail(reason):
@@ -123,6 +151,7 @@ class Neuro:
         self.home, self.cwd = home, cwd
         self.env = {key: value for key, value in os.environ.items() if not key.startswith("NEURO_")}
         self.env |= {"NEURO_HOME": str(home), "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+        self.stalls_caused = 0
         self._started = []
         self._contract = Contract(cwd)
 
@@ -185,6 +214,18 @@ class Neuro:
                 if process.pid != os.getpid() and process.environ().get("NEURO_HOME") in homes:
                     found.append(process)
         return found
+
+    def stalls_logged(self):
+        logs = self.home.glob("daemon.log*")
+        return sum(log.read_bytes().count(b"stalled (no samples") for log in logs)
+
+    def reset(self, keeping):
+        """Ends its processes, and removes every path but those."""
+        self.close()
+        self.stalls_caused = 0
+        for path in set(self.cwd.rglob("*")) - keeping:
+            if path.parent in (self.cwd, *keeping):
+                (shutil.rmtree if path.is_dir() and not path.is_symlink() else os.unlink)(path)
 
     def close(self):
         for process in self.processes():

@@ -42,7 +42,11 @@ class Rig:
     """The target `box`, with every byte that reaches it."""
 
     def __init__(self, neuro):
-        self.neuro = neuro
+        self.neuro, self._ours = neuro, None
+        self.replug()
+
+    def replug(self):
+        self.unplug()
         self._ours, self._theirs = pty.openpty()
         tty.setraw(self._theirs)
         os.set_blocking(self._ours, False)
@@ -99,6 +103,8 @@ class Rig:
                 attempt={"target": "log", "params": {}, "trigger": {}, "direct": True},
             )
         made = {"type": "trigger", "why": "test", **{key: stamp[key] for key in ("session", "sid", "t", "n")}}
+        # While the driver is held up, this instant's sample has not come, and the gate would call it stale.
+        made["n"] = min(made["n"], sessions.status()["samples"] - 1)
         return made | {"rx": time.time()} | ({} if ahead is None else {"at": made["t"] + ahead}) | fields
 
     def send(self, trigger=None, params=None, **options):

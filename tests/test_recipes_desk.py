@@ -7,10 +7,10 @@ import wave
 
 import numpy as np
 from desktops import stand_in
-from harness import of_type, wait_for
+from harness import again_if_stalled, of_type, wait_for
 from recipe_runs import labels_of, needs, records_in, run, spawn, start_sim
 
-from neurocli.api import events, sessions
+from neurocli.api import events, past_sessions, sessions
 
 
 def test_neurofeedback_makes_a_tone_and_ctrl_c_leaves_only_the_session(neuro):
@@ -41,7 +41,10 @@ def test_the_focus_timer_labels_its_blocks_and_compares_them(neuro):
     needs("jq")
     session = start_sim(neuro, speed=12)
     # The timer keeps real time and a comparison needs 10 s of each, so an earlier round is put in.
-    wait_for(lambda: sessions.status()["t"] > session["t"] + 32, "the earlier round")
+    wait_for(lambda: sessions.status()["t"] > session["t"] + 34, "the earlier round")
+    sessions.control_player("pause")  # so that a pipeline that is slow to start misses none of it
+    wait_for(lambda: any(each["measured"] >= 31 for each in past_sessions.list_sessions()), "its history")
+    sessions.control_player("resume")
     for text, offset in (("work", 1), ("break", 16)):
         events.label(text, offset=offset, duration=15)
     result = run(neuro, "focus-timer", "1s/1s", 1, METRICS="alpha")
@@ -52,7 +55,7 @@ def test_the_focus_timer_labels_its_blocks_and_compares_them(neuro):
 def test_gestures_turn_the_slides_and_a_single_blink_does_not(neuro, tmp_path):
     keys = tmp_path / "keys"
     stand_in(tmp_path / "bin", "xdotool", f'echo "$@" >> {keys}')
-    rounds = range(0, 120, 9)
+    rounds = range(0, 600, 9)  # outlasts any wait
     start_sim(
         neuro, ",".join(f"{t + 1}:blink,{t + 4}:blink,{t + 4.5}:blink,{t + 7}:wink_left" for t in rounds), 8
     )
@@ -101,6 +104,7 @@ def test_the_tmux_bar_shows_the_session_and_goes_again(neuro):
         assert neuro.sh("tmux show -gv status").stdout == "on\n"
 
 
+@again_if_stalled
 def test_a_p300_block_is_recorded_and_averaged(neuro, tmp_path):
     stand_in(tmp_path / "bin", "pw-play", f"cat > {tmp_path}/played")
     start_sim(neuro, speed=20)

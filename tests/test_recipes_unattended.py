@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from desktops import stand_in
-from harness import of_type, wait_for
+from harness import again_if_stalled, of_type, wait_for
 from llm_servers import serve
 from recipe_runs import needs, records_in, run, spawn, start_sim
 
@@ -15,7 +15,7 @@ from neurocli.api import sessions
 
 
 def clock_in(seconds):
-    return time.strftime("%H:%M:%S", time.localtime(time.time() + seconds))
+    return time.strftime("%H:%M:%S", time.gmtime(time.time() + seconds))
 
 
 def test_a_night_is_recorded_and_reported_and_its_own_session_ended(neuro):
@@ -33,6 +33,7 @@ def test_a_night_is_recorded_and_reported_and_its_own_session_ended(neuro):
 
 
 def test_the_smart_alarm_rings_early_and_at_the_deadline_if_the_daemon_dies(neuro):
+    neuro.env["TZ"] = "UTC0"  # where no time of day comes twice
     session = start_sim(neuro, speed=3)
     settings = {"RING": "echo ring >> rung", "RINGS": "1", "CONDITION": "alpha > 0"}
     assert "looks light" in run(neuro, "smart-alarm", clock_in(600), **settings).stderr
@@ -49,6 +50,7 @@ def test_the_smart_alarm_rings_early_and_at_the_deadline_if_the_daemon_dies(neur
     assert f"It is {deadline}" in result.stderr
 
 
+@again_if_stalled
 def test_two_headsets_are_recorded_together_and_the_week_is_digested(neuro):
     neuro("start", "sim", "-s", "a", "--subject", "a")
     result = run(neuro, "two-headsets", "sim", "sim:epoc", "3s", FOLDER="pair")
@@ -65,6 +67,7 @@ def test_two_headsets_are_recorded_together_and_the_week_is_digested(neuro):
     assert "session_summary" in server.sent and b[0]["sid"] in server.sent
 
 
+@again_if_stalled
 def test_the_headless_box_gets_a_unit_whose_commands_record(neuro):
     box, programs = neuro.cwd / "box", neuro.cwd / "bin"
     box.mkdir()

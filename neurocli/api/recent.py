@@ -101,12 +101,17 @@ def window(
 
 def _once_there(session: str | None, seconds: float, end: float | None) -> Record:
     deadline = time.monotonic() + _MOST_WAIT_SECONDS
-    while (status := running_status(session))["state"] == "streaming" and time.monotonic() < deadline:
+    while _may_bring_more(status := running_status(session)) and time.monotonic() < deadline:
         held = status["samples"] / eeg_of(status, "this")["rate"]
         if held >= seconds if end is None else status["t"] >= end + 0.2:
             break
         time.sleep(0.1)
     return status
+
+
+def _may_bring_more(status: Record) -> bool:
+    """A stall often mends itself."""
+    return "streams" in status and status["state"] not in ("paused", "stopped")
 
 
 def _last_run(records: Iterable[Record], end: float | None) -> list[Record]:

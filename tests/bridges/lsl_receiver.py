@@ -12,7 +12,10 @@ inlets = {}
 for kind in ("metrics", "markers"):
     inlets[kind] = pylsl.StreamInlet(pylsl.resolve_byprop("name", f"desk-{kind}", timeout=60)[0])
     inlets[kind].open_stream(60)
-print(json.dumps({"type": "ready", "streams": visible_streams(1.0)}), flush=True)
+streams = []
+while "desk-eeg" not in [stream["name"] for stream in streams]:
+    streams = visible_streams(1.0)
+print(json.dumps({"type": "ready", "streams": streams}), flush=True)
 for kind in chain(["metrics"], repeat("markers")):
     inlet = inlets[kind]
     values, stamp = inlet.pull_sample(60)

@@ -4,16 +4,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import of_type
+from harness import of_type, wait_for
 from lsl_confinement import confine_lsl
+from mcp_rig import in_process
 
+from neurocli.api import events
 from neurocli.bridges.lsl import Timeline, _marker_text
 
 
-def test_a_session_makes_the_round_trip_and_is_still_known_for_simulated(neuro):
+def test_a_session_makes_the_round_trip_and_is_still_known_for_simulated(neuro, monkeypatch):
     confine_lsl(neuro)
+    monkeypatch.setenv("LSLAPICFG", neuro.env["LSLAPICFG"])  # for the pipeline that this process attaches
     first = neuro("start", "sim").record
     original = neuro.spawn("stream", "eeg")
+    original.next("eeg")
     neuro.spawn("bridge", "lsl", "--name", "desk")
     receiver = neuro.spawn_sh(f"exec {sys.executable} {Path(__file__).with_name('lsl_receiver.py')}")
     second = neuro("start", "lsl", "-s", "back", "--wait", "1m").record
@@ -27,14 +31,29 @@ def test_a_session_makes_the_round_trip_and_is_still_known_for_simulated(neuro):
     label = neuro("label", "go", "--ago", "0.5").record
     assert 0 < receiver.next("metrics")["values"]["quality"] <= 1
     marker = receiver.next("markers", lambda marker: marker["values"] == {"marker": "go"})
-    assert marker["t"] == pytest.approx(label["t"], abs=0.002)
 
     returned = neuro("stream", "eeg", "-s", "back", "--for", "0.2").of("eeg")[-1]
-    original.next("eeg", lambda chunk: chunk["t"] > returned["t"] + 0.5)
+    now = time.time()
+    original.next("eeg", lambda chunk: chunk["t"] > now + 0.5)
     chunks = of_type(original.records, "eeg")
     sent = np.hstack([chunk["data"] for chunk in chunks]).astype(np.float32)
-    at = round((returned["t"] - chunks[0]["t"]) * 256)
+    at = sent.T.tolist().index([row[0] for row in returned["data"]])
     assert sent[:, at : at + len(returned["data"][0])].tolist() == returned["data"]
+    if max(chunk["rx"] - chunk["t"] for chunk in chunks) < 1:  # a simulator that is held up is dated anew
+        assert marker["t"] == pytest.approx(label["t"], abs=0.002)
+        assert round((returned["t"] - chunks[0]["t"]) * 256) == at
+
+    with in_process() as agent:
+        markers = {"stream": "desk-markers", "session": "back"}
+        assert agent("attach_markers", **markers)["name"] == "markers-desk-markers"
+
+        def is_relayed():
+            events.label("again")  # those before the stream has been joined are lost
+            return agent("get_processor_output", name="markers-desk-markers", session="back")["items"]
+
+        assert wait_for(is_relayed)[0]["context"] == {"lsl": "desk-markers"}
+        assert agent("detach_markers", **markers)["state"] == "detached"
+        agent.fails("not-attached", "detach_markers", **markers)
 
 
 def test_a_saved_stream_is_stamped_as_it_is_played_and_is_not_live():

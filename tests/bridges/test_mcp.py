@@ -5,8 +5,8 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import wait_for
-from mcp_rig import over_stdio
+from harness import PATIENCE, wait_for
+from mcp_rig import make_log_patient, over_stdio, start_crawling
 from stim_rig import STOP, Rig
 
 import neurocli
@@ -45,18 +45,20 @@ def test_the_official_client_goes_from_start_to_report_and_cannot_arm(neuro):
         assert "not armed" in agent.fails("refused", "send_stim", target="box")
         assert rig.received() == b""
 
-        slow = agent.begin("send_stim_train", count=3, interval=25)
+        make_log_patient(neuro.home)
+        slow = agent.begin("send_stim_train", count=2, interval=55, session="none")  # so no stall ends it
         wait_for(lambda: any(entry.get("why") == "train" for entry in read_log()))
-        assert "simulated" in agent("get_ambient_line")["line"] and not slow.done()
+        wait_for(lambda: "simulated" in agent("get_ambient_line")["line"])
+        assert not slow.done()
         slow.cancel()
         wait_for(lambda: any("interrupted" in (entry.get("reason") or "") for entry in read_log()))
         assert [entry["ok"] for entry in read_log() if entry.get("why") == "train"] == [True, False]
-    assert neurocli.status()["state"] == "streaming"
+    wait_for(lambda: neurocli.status()["state"] == "streaming")
 
 
 def test_with_the_flag_it_arms_an_unattended_target_and_its_arm_and_run_end_with_it(neuro):
     with Rig(neuro) as rig:
-        rig.start()
+        start_crawling()
         with over_stdio(neuro, "--allow-arm") as agent:
             rig.configure(unattended="false")
             agent.fails("not-unattended", "arm_stim", target="box", allow_replay=True)
@@ -74,14 +76,14 @@ def test_with_the_flag_it_arms_an_unattended_target_and_its_arm_and_run_end_with
 def test_it_goes_on_after_bad_messages_and_its_arm_ends_even_if_it_is_killed(neuro):
     (neuro.home / "plugins").mkdir(parents=True)
     (neuro.home / "plugins" / "noisy.py").write_text("import os\nprint('hello')\nos.write(1, b'hello\\n')\n")
-    with Rig(neuro) as rig:
-        rig.start()
+    with Rig(neuro):
+        start_crawling()
         server = neuro.spawn("mcp", "--allow-arm", stdin=subprocess.PIPE)
 
         def reply_to(line):
             server.process.stdin.write(f"{line}\n")
             server.process.stdin.flush()
-            return json.loads(server._lines.get(timeout=60))
+            return json.loads(server._lines.get(timeout=PATIENCE))
 
         def request(number, method, **params):
             return reply_to(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}))

@@ -1,18 +1,19 @@
 """The tools, called in this process against the real daemon."""
 
+import contextlib
 import json
-import os
 import re
 import shlex
-import signal
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from harness import wait_for
 from hypothesis import given
 from hypothesis import strategies as st
-from mcp_rig import in_process
+from mcp_rig import in_process, make_log_patient, start_crawling
+from sleepers import sleeping_eeg, stream
 from stim_rig import Rig
 
 import neurocli
@@ -56,6 +57,12 @@ def write_tones(path, seconds=30):
     neurocli.write([header, *chunks[:30], {"type": "label", "t": 3.0, "text": "go"}, *chunks[30:]], path)
 
 
+def has_ended(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+    return True
+
+
 def test_the_docs_map_every_tool_of_eeg_mcp_and_name_all_of_ours():
     page = (Path(__file__).parents[2] / "docs" / "mcp.md").read_text()
     ours, _, mapping = page.partition("## Coming from eeg-mcp")
@@ -67,9 +74,9 @@ def test_the_docs_map_every_tool_of_eeg_mcp_and_name_all_of_ours():
 
 
 def test_a_file_is_played_measured_and_cut_around_its_events(agent):
-    write_tones("tones.jsonl", 300)
+    write_tones("tones.jsonl", 360)
     assert [one["text"] for one in agent("inspect_file", path="tones.jsonl")["items"]] == ["go"]
-    agent("start_session", source="tones.jsonl", speed=5)
+    agent("start_session", source="tones.jsonl", speed=2)  # it outlasts the test's time limit
     power = agent("get_band_power", seconds=4, bands={"ten": [9, 11.5]})
     assert (
         power["channels"]["A"]["ten_abs"] == pytest.approx(200, rel=0.01) and power["channels"]["C"] is None
@@ -130,7 +137,8 @@ def test_protocols_cannot_get_round_the_gate_and_a_persons_arm_outlasts_the_serv
     step = '[[step]]\ntext = "Rest."\nduration = "30s"\nstim = { target = "box", every = "1s" }\n'
     (neuro.home / "protocols" / "zap.toml").write_text(f'name = "zap"\n{step}')
     with Rig(neuro) as rig:
-        rig.start()
+        start_crawling()
+        make_log_patient(neuro.home)
         with in_process(allow_arm=True) as agent:
             agent("run_protocol", name="zap", notify=False)
             assert wait_for(lambda: agent("get_protocol_run").get("error"))["code"] == "not-armed"
@@ -211,22 +219,31 @@ def test_lists_and_bad_calls_need_no_session(agent):
 
 
 def test_an_interrupted_recording_is_recovered_but_not_into_the_home(agent, neuro):
-    write_tones("tones.jsonl")
-    pid = agent("start_session", source="tones.jsonl", speed=2)["pid"]
+    pid = agent("start_session", source="sim:2x100", speed=2)["pid"]
     path = agent("start_recording", path="cut.csv")["path"]
     wait_for(lambda: neurocli.status()["recording"]["duration"] > 0.5)
     agent("add_label", text="kept")
-    os.kill(pid, signal.SIGKILL)
+    (daemon := psutil.Process(pid)).kill()
+    wait_for(lambda: has_ended(daemon))
     assert wait_for(lambda: agent("list_recordings")["interrupted"])[0]["path"] == path
     agent.fails("not-allowed", "recover_recording", path=path, to=str(neuro.home / "x.csv"))
     assert agent("recover_recording", path=path)["outcome"] == "recovered"
     assert "kept" in Path(path).read_text()
 
 
-def test_two_files_are_compared(agent):
+def test_files_are_compared_staged_and_searched_for(agent):
     write_tones("a.jsonl")
     compared = agent("compare", a="a.jsonl", b="a.jsonl", only=["alpha"])
     assert [(one["metric"], one["verdict"]) for one in compared["items"]] == [("alpha", "unclear")]
+
+    for name, stages, seed in (("night", ["W", "N3", "N3"], 0), ("deep", ["N3"], 1)):
+        neurocli.write(stream({"C4": sleeping_eeg(stages, seed=seed)}), f"{name}.jsonl")
+    staged = agent("get_sleep", night="night.jsonl", with_stages=True)
+    assert staged["stages"][::2] == ["W", "N3"] and [one["type"] for one in staged["items"]] == ["sleep"]
+    assert "stages" not in agent("get_sleep", night="night.jsonl")
+    (night,) = [one for one in neurocli.import_files(["night.jsonl"]) if "sid" in one]
+    (moment,) = agent("search_signal", like="deep.jsonl", limit=1)["items"]
+    assert moment["sid"] == night["sid"] and moment["t"] >= 30
 
 
 @given(

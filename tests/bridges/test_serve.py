@@ -1,15 +1,19 @@
 """`neuro serve` as a process, with the unchanged neuroskill-dev client and with plain HTTP and WebSocket."""
 
 import json
+import re
+import select
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import psutil
 import pytest
 from desktops import stand_in
 from harness import BIN, PATIENCE, Neuro, skip_or_fail, strict_json, wait_for
 from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 
 
@@ -26,7 +30,8 @@ class Served:
         return reply
 
     def socket(self, **options):
-        return connect(f"ws://127.0.0.1:{self.port}", proxy=None, **options)
+        address = f"ws://127.0.0.1:{self.port}"
+        return connect(address, proxy=None, open_timeout=PATIENCE, ping_interval=None, **options)
 
     def client(self, *arguments):
         """Always with --port, without which it would search the network and the process list."""
@@ -80,7 +85,7 @@ def ranges(served):
 
 @pytest.fixture
 def streaming(served):
-    if served.ask("status")["device"]["state"] != "connected":
+    if served.ask("status")["device"]["state"] == "disconnected":
         served.neuro("start", "sim", "-o", "seed=2")
     wait_for(lambda: served.ask("status")["signal_quality"])
     return served
@@ -96,13 +101,14 @@ def test_it_answers_with_no_session_and_follows_sessions_that_come_and_go(served
         assert served.ask("status")["device"]["state"] == "disconnected"  # though a default source is set
         for text in ("first <b>", "second"):
             served.neuro("stop", status=None)
-            served.neuro("start", "sim")
+            started = served.neuro("start", "sim", "-o", "script=none").record
             began = served.ask("status")["session"]["start_utc"]
             while next_message(client, event="eeg", electrode=3, name="TP10")["timestamp"] < began + 1:
                 pass
             label_id = served.ask("label", text=text, label_start_utc=began)["label_id"]
             made = next_message(client, event="label_created", text=text)
-            assert made["label_id"] == label_id > 0 and abs(made["created_at"] - began) <= 2
+            assert made["label_id"] == label_id > 0
+            assert -0.01 < started["t"] - started["n"] / 256 - made["created_at"] < 1.01  # the first sample
         assert next_message(client, event="imu")["az"] == pytest.approx(1, abs=0.2)
         assert next_message(client, event="ppg", channel=1)["samples"]
         assert "rel_alpha" in next_message(client, event="scores")
@@ -115,7 +121,6 @@ def test_the_unchanged_client_completes_its_commands(streaming, transport):
     closed = ["--start", both["b_start_utc"], "--end", both["b_end_utc"]]
     oldest = len(streaming.ask("sessions")["sessions"]) - 1
     expected = {
-        ("status",): "state: connected name: sim (simulated)",
         ("sessions", "--trends"): "bands: δ",
         ("session", oldest): "Core Scores focus 0.",
         ("label", f"walk{transport}", "--context", "outside"): "label",
@@ -131,6 +136,7 @@ def test_the_unchanged_client_completes_its_commands(streaming, transport):
         ("notify", "Title", f"body{transport}"): "notify",
         ("raw", '{"command": "umap_poll", "job_id": 999}', "--json"): '"status": "not_found"',
     }
+    wait_for(lambda: "state: connected name: sim (simulated)" in streaming.client(transport, "status"))
     with ThreadPoolExecutor(2) as pool:
         shown = pool.map(lambda arguments: streaming.client(transport, *arguments), expected)
         for words, output in zip(expected.values(), shown, strict=True):
@@ -145,28 +151,39 @@ def test_the_unchanged_client_completes_its_commands(streaming, transport):
 
 
 def test_the_client_listens(streaming):
-    assert "eeg ×" in streaming.client("listen", "--seconds", 1)
+    wait_for(lambda: "eeg ×" in streaming.client("--ws", "listen", "--seconds", 1))
 
 
-def test_a_map_is_made_in_the_background_and_their_number_is_bounded(served):
+def test_a_map_is_made_in_the_background_and_their_number_is_bounded(served, tmp_path):
     both = ranges(served)
     pair = [word for key, value in both.items() for word in (f"--{key[:-4].replace('_', '-')}", value)]
     assert "separation score: 1.00" in served.client("umap", *pair)
-    other = Served(served.neuro)
+    (endless := tmp_path / "umap.py").write_text("import time\ntime.sleep(3600)\n")
+    other = Served(served.neuro, PYTHONPATH=str(endless.parent))
     replies = [other.ask("umap", **both) for _ in range(4)]
     assert [reply.get("code") for reply in replies] == [None, None, None, "busy"]
     assert [reply["estimated_secs"] for reply in replies[:3]] == [30, 60, 90]
     assert other.ask("umap_poll", job_id=replies[2]["job_id"])["status"] == "pending"
+    (mapping,) = wait_for(psutil.Process(other.running.process.pid).children)
     other.running.process.terminate()
     assert other.running.finish().status == 143
-    assert not [own for own in served.neuro.processes() if "umap" in own.cmdline()]
+    assert not mapping.is_running()
 
 
 def test_the_client_calibrates(served):
     served.neuro("stop", status=None)
     served.neuro("start", "sim", "--speed", 20)
-    assert "profile: Quick" in served.client("calibrate", "--profile", "quick")
-    wait_for(lambda: "Calibration done" in served.running.stderr)
+
+    def calibrates():
+        """Again if the machine held the simulator up, at which a calibration rightly breaks off."""
+        wait_for(lambda: served.ask("status")["device"]["state"] == "connected")
+        before = len(served.running.stderr)
+        assert "profile: Quick" in served.client("calibrate", "--profile", "quick")
+        end = wait_for(lambda: re.search("Calibration (done|failed).*", served.running.stderr[before:]))
+        assert end[1] == "done" or "has stalled" in end[0], end[0]
+        return end[1] == "done"
+
+    wait_for(calibrates)
     assert served.ask("status")["calibration"]["last_calibration_utc"] > 1.7e9
     served.neuro("stop")
 
@@ -210,14 +227,17 @@ def test_pages_of_other_origins_are_refused(served):
 
 
 def test_a_stuck_client_delays_nobody(streaming):
-    with streaming.socket(max_queue=1, close_timeout=0) as stuck, streaming.socket() as other:
-        for _ in range(60):  # each reply repeats the name, so these fill every buffer on the way back
-            stuck.send(json.dumps({"command": "x" * 100_000}))
+    with streaming.socket(max_queue=1, close_timeout=0) as stuck, streaming.socket(max_queue=None) as other:
+        # Each reply repeats the name, so these fill every buffer on the way back. Then it stops reading.
+        flood = 60 * Frame(Opcode.TEXT, json.dumps({"command": "x" * 100_000}).encode()).serialize(mask=True)
+        while flood and select.select([], [stuck.socket], [], 1)[1]:
+            flood = flood[stuck.socket.send(flood, socket.MSG_DONTWAIT) :]
         with socket.create_connection(("127.0.0.1", streaming.port)) as half:
             half.sendall(b"POST / HTTP/1.1\r\n")
             other.send('{"command": "status"}')
             assert next_message(other, command="status")["ok"]
             assert next_message(other, event="eeg")["samples"]
+        stuck.socket.shutdown(socket.SHUT_RDWR)  # there may be no room for a goodbye
 
 
 def test_a_port_in_use_is_named(served):

@@ -37,7 +37,9 @@ def ramp(tmp_path):
             if second == 1:
                 records.append({"type": "label", "t": 1001.5, "text": "from the file", "by": "file"})
         path = tmp_path / f"ramp-{kind}-{seconds}.jsonl"
-        path.write_text(to_jsonl(records))
+        text = to_jsonl(records)
+        if not (path.exists() and path.read_text() == text):  # a session may be playing it
+            path.write_text(text)
         return str(path)
 
     return write

@@ -1,7 +1,6 @@
 """The daemon's own life: one of it, found from anywhere, gone when idle."""
 
 import os
-import shutil
 import signal
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -110,7 +109,7 @@ def test_it_replaces_a_lost_socket_and_leaves_with_its_home(neuro):
         pid = connection.request("daemon_status")["pid"]
         config.socket_path().unlink()
         assert wait_for(lambda: sessions.daemon_status()["pid"]) == pid
-        shutil.rmtree(neuro.home)
+        neuro.home.rename(neuro.cwd / "gone")  # in one step, or it may put its socket back meanwhile
         wait_for(lambda: not neuro.processes(), "the daemon to leave")
 
 

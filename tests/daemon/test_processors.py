@@ -69,7 +69,7 @@ def test_pipelines_on_a_running_session(neuro, inline, plugins, status_when, mon
 
     wait_for(lambda: attached("half")["published"])
     assert Path((neuro.cwd / "where").read_text().strip()).samefile(neuro.cwd)
-    header, *records = neurocli.subscribe("eeg", via="half", last=5, duration=0)
+    header, *records = neurocli.subscribe("eeg", via="half", last=60, duration=0)
     assert header["streams"]["eeg"]["rate"] == 128
     assert {record["via"] for record in of_type(records, "eeg")} == {"half"}
     assert 0 < attached("half")["mean_ms"] <= attached("half")["worst_ms"]
@@ -97,7 +97,7 @@ def test_pipelines_on_a_running_session(neuro, inline, plugins, status_when, mon
     assert once["line_length"] > 0 and once["t"] >= status["t"] - 0.1
 
     inline("detach", "half")
-    assert not group_of(first["pid"])
+    wait_for(lambda: not group_of(first["pid"]), "its processes to end")
     assert "ticks" in inline("detach", "half", status=1).stderr
 
     stubborn = inline("attach", "stubborn", f"trap '' TERM; sleep 999 & {TICKING} 2>&-").record["pid"]
@@ -117,7 +117,7 @@ def test_ten_failures_disable_a_pipeline_and_reset_revives_it(neuro, inline, ram
     revived = inline("processors", "reset", "frail").record
     assert (revived["state"], revived["failures"]) == ("running", 0)
     neurocli.stop()
-    assert not group_of(revived["pid"])
+    wait_for(lambda: not group_of(revived["pid"]), "its processes to end")
 
 
 def test_unread_stdin_holds_up_no_file_and_an_own_stream_gets_all_of_it(neuro, inline, ramp):

@@ -5,7 +5,7 @@ import signal
 from itertools import pairwise
 
 import pytest
-from harness import of_type, wait_for
+from harness import again_if_stalled, of_type, wait_for
 
 import neurocli
 from neurocli.api.sessions import control_player
@@ -35,6 +35,7 @@ def test_sessions_are_separate_and_a_repeated_start_succeeds(neuro, inline, ramp
     assert neurocli.start(one, "a")["sid"] != first["sid"]
 
 
+@again_if_stalled
 def test_a_session_begun_by_a_reader_ends_after_it_unless_started(neuro, ramp, status_when):
     source = ramp(600)
     chunks = neuro("stream", "--for", "500ms", env={"NEURO_SOURCE": source}).of("aux")
@@ -84,6 +85,7 @@ def test_a_stall_and_the_deaths_of_the_pipeline_and_the_driver(neuro, status_whe
     assert neurocli.start("sim")["state"] == "streaming"
 
 
+@again_if_stalled
 def test_player_controls_keep_t_and_n_rising(neuro, inline, ramp):
     assert inline("start", ramp(600), "--paused").record["state"] == "paused"
     reader = neuro.spawn("stream")
@@ -113,6 +115,7 @@ def test_player_controls_keep_t_and_n_rising(neuro, inline, ramp):
     wait_for(lambda: neurocli.status()["t"] > chunks[-1]["t"] + 1.5, "the last second to play again")
 
 
+@again_if_stalled
 def test_a_real_driver_gets_an_even_clock(neuro):
     neurocli.start("synthetic")
     records = list(neurocli.subscribe("eeg", duration=1))

@@ -6,10 +6,10 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from harness import of_type, strict_json, to_jsonl, wait_for
+from harness import again_if_stalled, of_type, strict_json, to_jsonl, wait_for
 
 import neurocli
-from neurocli.api.sessions import control_player, daemon_status
+from neurocli.api.sessions import control_player
 from neurocli.daemon.reader import QUEUE_SECONDS
 
 
@@ -17,6 +17,7 @@ def values(records, kind="aux"):
     return [int(value) for chunk in of_type(records, kind) for value in chunk["data"][0]]
 
 
+@again_if_stalled
 def test_last_for_and_pre_give_exactly_that_many_samples(neuro, inline, ramp, status_when):
     neurocli.start(ramp(3000), speed=30)
     status_when(lambda status: status["samples"] > 7000)
@@ -77,6 +78,7 @@ def test_full_speed_waits_for_a_reader_and_loses_nothing(neuro, ramp, status_whe
     assert of_type(records, "metrics")[-1]["n"] == 99_999
 
 
+@again_if_stalled
 def test_the_forms_of_label(neuro, inline, ramp, status_when):
     neurocli.start(ramp(3000), speed=50)
     status_when(lambda status: status["samples"] > 1000)
@@ -115,9 +117,9 @@ def test_what_is_published_is_seen_by_its_name_and_never_loops(neuro, inline, ra
     with pytest.raises(neurocli.NeuroError, match="no header described"):
         neurocli.publish([{"type": "eeg", "t": 0, "data": [[1]]}])
 
-    echo = neuro.spawn_sh("neuro stream | neuro publish")
+    echo = neuro.spawn_sh("neuro stream | neuro publish --via echo")
     wait_for(lambda: neurocli.status()["readers"] == 3)
-    wait_for(lambda: daemon_status()["clients"] == 4, "publish to connect")
+    wait_for(lambda: not inline("stream", "--via", "echo", "--last", "1s").stderr, "publish to be accepted")
     neurocli.stop()
     assert echo.finish().status == 0
     default, named = list(default), list(named)

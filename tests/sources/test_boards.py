@@ -8,7 +8,7 @@ from pathlib import Path
 
 import brainflow
 import pytest
-from harness import wait_for
+from harness import again_if_stalled, wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 from signals import joined
@@ -22,6 +22,7 @@ from neurocli.sources.packet_loss import LossCount
 from neurocli.sources.spec import parse_source
 
 
+@again_if_stalled
 def test_the_synthetic_board_streams_through_the_real_driver(neuro):
     neuro("start", "synthetic")
     records = neuro("stream", "--for", "1s").records

@@ -19,7 +19,7 @@ from cortex_emulator import (
     Cortex,
     eeg_values,
 )
-from harness import of_type, wait_for
+from harness import again_if_stalled, of_type, wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -181,6 +181,7 @@ def test_a_headset_is_picked_by_part_of_its_id_and_only_its_own_loss_counts(cort
 
 
 @pytest.mark.parametrize("has_motion", [True, False])
+@again_if_stalled
 def test_everything_works_without_an_eeg_licence(cortex, neuro, has_motion):
     cortex.licensed, cortex.motion = False, has_motion
     sessions.start("emotiv")
@@ -317,8 +318,9 @@ def test_a_real_headsets_messages(shared_data):
 
 
 @pytest.mark.parametrize("licensed", [True, False])
+@again_if_stalled
 def test_a_clench_that_cortex_reports_disarms(cortex, neuro, licensed):
-    cortex.licensed = licensed
+    cortex.licensed, cortex.face = licensed, ["neutral", "neutral", 0.0, "neutral", 0.0]
     with Rig(neuro) as rig:
         sessions.start("emotiv", options=cortex.options)
         rig.arm()

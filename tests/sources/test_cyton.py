@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 import numpy as np
 import pytest
 from cyton_emulator import MICROVOLTS_PER_COUNT, Cyton, counts, indices
-from harness import of_type, wait_for
+from harness import again_if_stalled, of_type, wait_for
 from signals import joined
 from stim_rig import Rig
 
@@ -32,7 +32,7 @@ def goes_on(seconds, session=None):
 
 
 def so_far():
-    return list(neurocli.subscribe(last=30, duration=0.2))
+    return list(neurocli.subscribe(last=60, duration=0.2))
 
 
 def numbers(records):
@@ -53,6 +53,7 @@ def assert_exact(eeg):
 
 
 @pytest.mark.parametrize(("daisy", "rate", "wrap"), [(False, 250, 256), (True, 125, 128)])
+@again_if_stalled
 def test_samples_are_exact_and_losses_are_counted_across_the_wrap(neuro, daisy, rate, wrap):
     names = [f"E{i}" for i in range(15 if daisy else 7)]
     with Cyton(daisy) as board:
@@ -77,6 +78,7 @@ def test_samples_are_exact_and_losses_are_counted_across_the_wrap(neuro, daisy, 
     assert np.allclose(motion.T, [0.01, -0.02, 1])
 
 
+@again_if_stalled
 def test_a_silent_board_stalls_disarms_and_comes_back_into_the_same_recording(neuro):
     with Cyton() as board, Rig(neuro) as rig:
         first = neurocli.start(board.source)
@@ -84,6 +86,7 @@ def test_a_silent_board_stalls_disarms_and_comes_back_into_the_same_recording(ne
         rig.arm()
         rig.fires()
         status_when(lambda status: status["metrics"])
+        neuro.stalls_caused += 1
         board.on = False
         assert status_when(lambda status: status["state"] == "stalled")["metrics"] is None
         rig.is_stopped_by("stalled")
@@ -131,6 +134,7 @@ def test_a_link_that_holds_samples_back_loses_none_and_kill_9_frees_the_port(neu
         assert_exact(joined(so_far()))
 
 
+@again_if_stalled
 def test_bursts_keep_even_times_and_warnings_name_the_timer_and_the_true_rate(neuro):
     with Cyton(speed=1.1) as board:
         board.burst = 0.5

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from harness import of_type, wait_for
+from harness import again_if_stalled, of_type, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -256,6 +256,7 @@ def test_the_command(neuro):
     assert "no nod within" in neuro("gestures", "--wait", "nod", "--timeout", "0.3s", status=1).stderr
 
 
+@again_if_stalled
 def test_a_held_clench_stops_a_train_on_a_pty(neuro):
     with Rig(neuro) as rig:
         rig.configure(check_signal=None)

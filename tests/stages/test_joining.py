@@ -4,7 +4,7 @@ import pytest
 from neurocli.records.codec import pack
 from neurocli.stages.joining import joined
 
-STREAMS = dict.fromkeys(("eeg", "motion"), {"rate": 250, "channels": ["a", "b"]})
+STREAMS = {key: {"rate": 250, "channels": ["a", "b"]} for key in ("eeg", "motion")}
 LABEL = {"type": "label", "t": 0.0, "text": "1"}
 PULSE = {"type": "stim", "sent": 1.0, "onset": 0.0, "blanking": 0.0}
 

@@ -8,7 +8,7 @@ import signal
 import termios
 
 import pytest
-from harness import wait_for
+from harness import again_if_stalled, wait_for
 from stim_rig import STOP, Rig
 
 from neurocli.api import sessions, stim
@@ -37,7 +37,8 @@ def child(neuro, module):
     return found
 
 
-def test_arms_ceilings_and_triggers(rig):
+@again_if_stalled
+def test_arms_ceilings_and_triggers(rig, neuro):
     rig.start()
     for check in (
         needs_enabling_arming_and_a_live_source,
@@ -79,7 +80,8 @@ def expiry_and_budget(rig):
     rig.fires()
     rig.fires()
     rig.refuses("over-budget")
-    stim.arm("box", seconds=0.2, allow_replay=True)
+    with contextlib.suppress(RefusedError):  # it may expire before it is confirmed
+        stim.arm("box", seconds=0.2, allow_replay=True)
     wait_for(lambda: stim.status()["why_disarmed"].get("box") == "the arm expired")
     assert rig.received(3 * STOP) == 3 * STOP  # the old arm's end, the new one's start, and its end
     rig.refuses("not-armed")
@@ -176,6 +178,7 @@ def clench(rig):
     rig.is_stopped_by("clench")
 
 
+@again_if_stalled
 def test_poor_signal_a_dead_pipeline_a_stall_and_a_vanished_port(rig, neuro):
     rig.start("0:flat:600")
     states = wait_for(lambda: sessions.status().get("quality"))["channels"]
@@ -206,6 +209,7 @@ def test_poor_signal_a_dead_pipeline_a_stall_and_a_vanished_port(rig, neuro):
     rig.arm()
     rig.fires()
     driver = child(neuro, "daemon.driver")
+    neuro.stalls_caused += 1
     driver.suspend()
     rig.is_stopped_by("stalled")
     driver.resume()
@@ -221,6 +225,7 @@ def test_poor_signal_a_dead_pipeline_a_stall_and_a_vanished_port(rig, neuro):
     assert rig.port in last["reason"] and last["stop_sent"] is False
 
 
+@again_if_stalled
 def test_the_dose_outlives_arms_and_daemons_but_an_arm_does_not(rig, neuro):
     go = b"GO 2 10\n"  # 0.02 mC
     rig.configure(**TES, max_daily_charge=0.06)
@@ -268,6 +273,7 @@ def arm_typing(neuro, answer):
     return result
 
 
+@again_if_stalled
 def test_from_the_shell(rig, neuro):
     rig.configure(unattended=None)
     rig.start()

@@ -2,7 +2,7 @@ import signal
 from itertools import pairwise
 
 import pytest
-from harness import wait_for
+from harness import again_if_stalled, wait_for
 from stim_rig import STOP, Rig
 
 from neurocli.api import sessions, stim
@@ -19,6 +19,7 @@ def pulses_logged():
     return sum(record["type"] == "stim" and bool(record["sent"]) for record in read_log())
 
 
+@again_if_stalled
 def test_trains_through_the_daemon(neuro):
     with Rig(neuro) as rig:
         rig.configure(max_rate=200)
@@ -42,6 +43,7 @@ def test_trains_through_the_daemon(neuro):
         withheld = [is_sham(0.5, 3, index) for index in range(20)]
         mixed = list(stim.train("box", {}, Train(20, 0.01, sham=0.5, seed=3)))
         assert [bool(record.get("sham")) for record in mixed] == withheld and 0 < sum(withheld) < 20
+        assert all("onset" in record for record in mixed)
         assert rig.received(withheld.count(False) * PULSE) == withheld.count(False) * PULSE
 
         clench = [{"type": "gesture", "gesture": "clench"}]

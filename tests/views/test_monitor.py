@@ -11,6 +11,7 @@ import signal
 import socket
 import threading
 from itertools import pairwise
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -19,6 +20,7 @@ import pytest
 from harness import PATIENCE, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mcp_rig import start_crawling
 from stim_rig import Rig
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
@@ -35,7 +37,8 @@ from neurocli.records.types import make_header, make_label, make_stream
 
 
 def socket_of(running, **options):
-    return connect(running["url"].replace("http", "ws", 1).replace("/?", "/ws?"), **options)
+    address = running["url"].replace("http", "ws", 1).replace("/?", "/ws?")
+    return connect(address, proxy=None, open_timeout=PATIENCE, ping_interval=None, **options)
 
 
 def next_of(ws, *kinds, where=lambda message: True):
@@ -81,7 +84,7 @@ def test_only_its_own_page_with_its_token_gets_in(neuro, home, tmp_path):
 
     process = psutil.Process(running["pid"])
     assert [c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"] == ["127.0.0.1"]
-    assert process.nice() > os.nice(0)
+    assert process.nice() >= min(os.nice(0) + 10, 19)
     wait_for((tmp_path / "opened").exists, "the browser")
     assert token not in (tmp_path / "opened").read_text()
     holders = [path for path in home.rglob("*") if path.is_file() and token in path.read_text()]
@@ -138,8 +141,9 @@ def test_another_sessions_arm_is_shown_and_a_silent_daemon_leaves_it_unknown(neu
     def silent(*_, **__):
         raise NeuroError("timeout", "the daemon did not answer")
 
-    with Rig(neuro) as rig:
-        rig.start()
+    monkeypatch.setattr("neurocli.bridges.monitor.feed._SILENT_SECONDS", PATIENCE)
+    with Rig(neuro):
+        start_crawling()
         stim.arm("box", allow_replay=True)
         status = first_status()
         assert status["state"] == "none" and [arm["target"] for arm in status["stim"]["arms"]] == ["box"]
@@ -256,7 +260,7 @@ def test_columns_do_not_depend_on_chunking(cuts):
     assert (whole == pieces).all()
 
 
-def test_what_is_sent_is_bounded():
+def test_what_is_sent_is_bounded(monkeypatch):
     reducer = reduction.Reducer(header(300))
     reducer.add({"type": "eeg", "t": 0, "data": np.ones((300, 2000))})
     frame = reducer.frame()
@@ -265,8 +269,9 @@ def test_what_is_sent_is_bounded():
     assert frame["t"] + len(sent) * frame["dt"] == pytest.approx(2)
 
     messages = []
+    monkeypatch.setattr(relay, "time", SimpleNamespace(monotonic=lambda: 1000.0))
     relay.Relay(messages.append, []).take([header(), *[make_label(0, "a" * 9000, "user")] * 1000])
-    assert relay.EVENTS_PER_SECOND <= len(messages) - 1 <= 2 * relay.EVENTS_PER_SECOND
+    assert len(messages) - 1 == relay.EVENTS_PER_SECOND
     assert len(messages[-1]["text"]) < 600
 
 

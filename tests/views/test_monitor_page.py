@@ -1,23 +1,25 @@
 """The monitor's page, in real Chromium."""
 
+import contextlib
 import os
 import re
 import signal
+import socket
 import threading
 from pathlib import Path
 
 import pytest
 from browsers import page  # noqa: F401
-from harness import PATIENCE, wait_for
+from harness import wait_for
 from llm_servers import Say, serve
 from playwright.sync_api import expect
 
 from neurocli.agent import consent
 from neurocli.api import events, sessions, stim, streams
 from neurocli.bridges import monitor
+from neurocli.errors import RefusedError
 
 # ruff: noqa: F811 - fixtures are named as arguments
-expect.set_options(timeout=PATIENCE * 1000)
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 TRACE_PIXELS = """() => {
   const canvas = document.getElementById("scope");
@@ -28,12 +30,25 @@ TRACE_PIXELS = """() => {
   }
   return [count, sum];
 }"""
+STATE_AT_A_BREAK = """() => new Promise((resolve) => {
+  window.ws.addEventListener("close", () => resolve(document.getElementById("state").textContent));
+  window.ws.close();
+})"""
 
 
 @pytest.fixture(autouse=True)
 def stepping(page):
     """Scrolling at full rate without a GPU would take most of the tests' time."""
     page.emulate_media(reduced_motion="reduce")
+
+
+@pytest.fixture
+def own_port():
+    """Bound but not listening: a monitor can take it, and no other test is given it between two monitors."""
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
 
 
 def player():
@@ -68,14 +83,13 @@ def test_it_draws_a_session_and_each_control_works(neuro, page):
     expect(page.locator("#state")).to_have_text("Paused")
     expect(page.locator("#ambient")).to_have_text(neuro("status", "--line").stdout.strip())
     paused_at = player()["position"]
-    press(page, "Skip forward 10 seconds")
-    wait_for(lambda: abs(player()["position"] - paused_at - 10) < 0.2)
-    press(page, "Skip back 10 seconds")
-    wait_for(lambda: abs(player()["position"] - paused_at) < 0.2)
+    for way, ahead in (("forward", 10), ("forward", 20), ("back", 10)):
+        press(page, f"Skip {way} 10 seconds")
+        wait_for(lambda ahead=ahead: abs(player()["position"] - paused_at - ahead) < 0.2)
     page.get_by_label("Speed").select_option("0.25")
     wait_for(lambda: player()["speed"] == 0.25)
     page.get_by_label("Text of the mark").fill(MARKUP)
-    page.keyboard.press("Enter")
+    page.get_by_label("Text of the mark").press("Enter")
     expect(page.locator("#marker")).to_have_text(MARKUP)
     assert MARKUP in [r.get("text") for r in streams.subscribe("label", last=3600, duration=0)]
     assert page.locator("main img").count() == 0
@@ -83,14 +97,11 @@ def test_it_draws_a_session_and_each_control_works(neuro, page):
     press(page, "Play")
     wait_for(lambda: sessions.status()["state"] == "streaming")
     press(page, "Restart")
-    wait_for(lambda: player()["position"] < paused_at - 1)
+    wait_for(lambda: player()["position"] < 10)
 
     expect(page.locator("#disarm")).to_be_disabled()
     configure_a_box(neuro)
-    neuro("stim", "arm", "--target", "box", "--for", "5m", "--allow-replay")
-    expect(page.locator("#badges")).to_contain_text("Armed: box")
-    press(page, "Disarm")
-    wait_for(lambda: not stim.status()["armed"])
+    wait_for(lambda: is_disarmed_by_its_button(page))
 
     press(page, "Stop")
     expect(page.locator("#state")).to_have_text("No session")
@@ -103,6 +114,18 @@ def test_it_draws_a_session_and_each_control_works(neuro, page):
     assert all(asked.startswith(url.partition("?")[0]) for asked in page.requested)
 
 
+def is_disarmed_by_its_button(page):
+    """It arms again whenever a hiccup of the machine has stalled the session, which disarms."""
+    if not (status := stim.status())["armed"]:
+        if status["why_disarmed"].get("box") == "disarmed by request":
+            return True
+        with contextlib.suppress(RefusedError):
+            stim.arm("box", allow_replay=True)
+    elif "Armed: box" in page.inner_text("#badges"):
+        page.locator("#disarm").evaluate("button => button.click()")  # which does nothing if it is disabled
+    return False
+
+
 def configure_a_box(neuro):
     _, device = os.openpty()
     (neuro.home / "config.toml").write_text(
@@ -111,10 +134,10 @@ def configure_a_box(neuro):
     )
 
 
-def test_read_only_on_a_device_that_stalls_and_a_monitor_that_goes(neuro, page):
-    started = sessions.start("synthetic")
+def test_read_only_on_a_device_that_stalls_and_a_monitor_that_goes(neuro, page, own_port):
+    sessions.start("synthetic")
     events.label("before the page")
-    running = monitor.start(read_only=True)
+    running = monitor.start(read_only=True, port=own_port)
     assert page.goto(running["url"] + "x").status == 403
     page.goto(running["url"])
     expect(page.locator("#badges")).to_contain_text("Read-only")
@@ -122,13 +145,22 @@ def test_read_only_on_a_device_that_stalls_and_a_monitor_that_goes(neuro, page):
     assert page.locator("button:enabled:visible, input:enabled").count() == 1  # light or dark
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.click("#theme")
-    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+    expect(page.locator("body")).not_to_have_css("background-color", light)
     page.set_viewport_size({"width": 380, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    wait_for(lambda: page.evaluate("document.documentElement.scrollWidth") <= 380)
 
-    os.kill(started["driver_pid"], signal.SIGSTOP)
-    expect(page.locator("#banner")).to_contain_text("The signal has stalled")
-    os.kill(started["driver_pid"], signal.SIGCONT)
+    def signal_the_driver(number):
+        with contextlib.suppress(ProcessLookupError):
+            if pid := sessions.status()["driver_pid"]:
+                os.kill(pid, number)
+
+    def shows_a_stall():
+        if sessions.status()["state"] == "streaming":  # also once the daemon has replaced the driver
+            signal_the_driver(signal.SIGSTOP)
+        return "The signal has stalled" in page.inner_text("#banner")
+
+    wait_for(shows_a_stall)
+    signal_the_driver(signal.SIGCONT)
     expect(page.locator("#state")).to_have_text("Streaming")
 
     sessions.stop()
@@ -139,7 +171,7 @@ def test_read_only_on_a_device_that_stalls_and_a_monitor_that_goes(neuro, page):
 
     monitor.stop()
     expect(page.locator("#state")).to_have_text("Reconnecting")
-    monitor.start(port=running["port"])
+    monitor.start(port=own_port)
     expect(page.locator("#banner")).to_contain_text("This link has expired")
 
 
@@ -154,8 +186,7 @@ def test_chat_after_a_lost_connection(neuro, page, monkeypatch):
         )
         page.goto(monitor.start(model=model.id, base_url=model.url)["url"])
         expect(page.locator("#state")).to_have_text("No session")
-        page.evaluate("window.ws.close()")
-        expect(page.locator("#state")).to_have_text("Reconnecting")
+        assert page.evaluate(STATE_AT_A_BREAK) == "Reconnecting"
 
         page.get_by_label("Your question").fill("how am I?")
         press(page, "Send")

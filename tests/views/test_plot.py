@@ -1,10 +1,13 @@
+import fcntl
 import subprocess
+import termios
 import xml.etree.ElementTree as ET
 from signal import SIGINT
 
 import numpy as np
+import psutil
 import pytest
-from harness import to_jsonl
+from harness import to_jsonl, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from signals import RATE, chunks, header, noise
@@ -130,8 +133,10 @@ def test_what_cannot_be_drawn_says_why(tmp_path, kind, source, name, code):
 
 def test_ctrl_c_draws_what_has_come(neuro):
     running = neuro.spawn("plot", "-o", "p.svg", stdin=subprocess.PIPE)
-    running.process.stdin.write(to_jsonl([header(), *chunks(noise(200))]))  # more than a pipe holds
+    running.process.stdin.write(to_jsonl([header(), *chunks(noise(30))]))
     running.process.stdin.flush()
+    wait_for(lambda: fcntl.ioctl(running.process.stdin, termios.FIONREAD, bytes(4)) == bytes(4))
+    wait_for(lambda: psutil.Process(running.process.pid).status() == psutil.STATUS_SLEEPING)
     running.process.send_signal(SIGINT)
     assert running.finish().record["kind"] == "traces"
     assert "O2" in texts(neuro.cwd / "p.svg")

@@ -52,6 +52,7 @@ def test_a_report_loads_nothing_and_shows_markup_as_text(neuro, page):  # noqa: 
 def test_a_running_session_is_drawn_from_the_daemons_last_minute(neuro, tmp_path):
     neuro("start", "sim", "--speed", "10")
     wait_for(lambda: (sessions.status().get("samples") or 0) > 1500 and list_sessions())
+    sessions.control_player("pause")  # or how much there is to draw would depend on the machine
     text = Path(write_report("last")["path"]).read_text()
     assert all(said in text for said in ("<h2>Traces", "Simulated data", "still running"))
     assert write_plot("erp", "last", tmp_path / "erp.svg")["kind"] == "erp"

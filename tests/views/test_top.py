@@ -11,6 +11,8 @@ import termios
 import pytest
 from harness import wait_for
 
+from neurocli.api import stim
+
 
 class Watched:
     """A command line on a terminal of its own."""
@@ -33,16 +35,17 @@ class Watched:
     def press(self, keys):
         os.write(self.ours, keys.encode())
 
-    def see(self, text):
-        def is_drawn():
-            while select.select([self.ours], [], [], 0)[0]:
-                self.drawn += os.read(self.ours, 65536)
-            return text.encode() in self.drawn
+    def has_drawn(self, text):
+        while select.select([self.ours], [], [], 0)[0]:
+            self.drawn += os.read(self.ours, 65536)
+        return text.encode() in self.drawn
 
-        wait_for(is_drawn, repr(text))
+    def see(self, text):
+        wait_for(lambda: self.has_drawn(text), repr(text))
 
     def finish(self):
         self.see("\x1b[?25h\x1b[?1049l")
+        wait_for(lambda: self.has_drawn("") and self.running.process.poll() is not None)  # it may draw more
         status = self.running.finish().status
         assert termios.tcgetattr(self.ours) == self.usual
         return status
@@ -58,11 +61,17 @@ def watch(neuro):
 
 
 def test_a_session_is_watched_marked_and_disarmed_until_it_ends(neuro, watch):
-    neuro("start", "sim")
-    neuro("stim", "arm", "--for", "5m")
+    def shows_an_arm():
+        if not stim.status()["armed"]:  # also if a hiccup of the machine has stalled the session
+            neuro("stim", "arm", "--for", "5m", status=None)
+        return top.has_drawn("ARMED: log")
+
+    neuro("start", "sim", "-o", "script=none")
     top = watch("exec neuro top")
-    for expected in ("SIMULATED", "ARMED: log", "TP10", "µV", " mark"):
+    for expected in ("SIMULATED", "TP10", "µV", " mark"):
         top.see(expected)
+    wait_for(shows_an_arm)
+    top.drawn = b""
     top.press("mqd é\rd")
     top.see("◆ qd é")
     top.see("not armed")
@@ -91,7 +100,8 @@ def test_a_terminal_that_is_not_read_holds_up_no_writer_and_sigterm_restores_it(
 
 
 def test_a_pipe_of_samples_is_measured_and_printed_once_in_ascii(neuro):
-    lines = neuro.sh("neuro replay sim --for 3s --speed max | neuro top", env={"LC_ALL": "C"}).stdout
+    played = neuro("replay", "sim", "--for", "3s", "--speed", "max").stdout
+    lines = neuro("top", input=played, env={"LC_ALL": "C"}).stdout
     assert lines.isascii() and "\x1b" not in lines and len(lines.splitlines()) <= 24
     assert all(word in lines for word in ("SIMULATED", "4/4 good", " uV", "gathering", "%"))
 

@@ -1,5 +1,7 @@
 """What a frame shows of the records that it was given."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,6 +17,13 @@ from neurocli.views.top.scope import Scope, braille
 
 TIMES = np.arange(8 * 256) / 256
 ARM = {"target": "box", "expires_in": 60}
+
+
+@pytest.fixture(autouse=True)
+def still_clock(monkeypatch):
+    """A board that hears nothing for three seconds shows a stall."""
+    for module in ("board", "feed", "frame"):
+        monkeypatch.setattr(f"neurocli.views.top.{module}.time", SimpleNamespace(monotonic=lambda: 1000.0))
 
 
 def eeg(count=4):

@@ -88,16 +88,17 @@ def measured(records: Iterable[Record]) -> Iterator[Record]:
     stages: list[Stage] | None = None
     brought: set[str] = set()
     for record in records:
-        yield record
-        kind = record["type"]
+        kind, due = record["type"], []
         if kind == "header":
             header, stages, brought = record, None, {"metrics"} & record.keys()
         elif kind in _MEASURED and not record.get("vendor"):
             brought.add(kind)
         elif kind in ("gap", *SAMPLE_TYPES) and not brought >= {"metrics", "quality"} and header["streams"]:
             stages = _started(header) if stages is None else stages
-            for stage in stages if kind == "gap" or kind in header["streams"] else ():
-                yield from (made for made in stage.feed(record) if made["type"] in _MEASURED - brought)
+            due = stages if kind == "gap" or kind in header["streams"] else []
+        yield record  # only now, or the time that the stages take to load would count as the source's silence
+        for stage in due:
+            yield from (made for made in stage.feed(record) if made["type"] in _MEASURED - brought)
 
 
 def _started(header: Record) -> "list[Stage]":
