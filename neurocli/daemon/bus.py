@@ -97,6 +97,7 @@ class Listener:
 
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
+        self.since = -math.inf
         self.until: float | None = None
         self.waiting_since = 0.0
         self.overdue_since: float | None = None
@@ -183,9 +184,10 @@ class Bus:
         if from_start:
             for message in self._history():
                 self._offer(listener, message, at)
-        elif last and self.now is not None:
-            for message in self._history():
-                if selection.wants(message) and (part := message.between(self.now - last, None)):
+        elif self.now is not None:
+            listener.since = self.now - last
+            for message in self._history() if last else ():
+                if selection.wants(message) and (part := message.between(listener.since, None)):
                     listener.catch_up(part)
         if selection.duration == 0:
             self.detach(listener)
@@ -233,6 +235,11 @@ class Bus:
 
     def _offer(self, listener: Listener, message: Message, at: float) -> None:
         selection = listener.selection
+        if message.t < listener.since < message.end and message.via is None and not self._keeps_time(message):
+            # Pulse and motion come in longer chunks, so the first may have begun before the EEG's.
+            if not (rest := message.between(listener.since, None)):
+                return
+            message = rest
         if not listener.ended and (
             selection.duration is None or (listener.until is not None and message.end < listener.until - 2e-6)
         ):  # its end is not in sight, as for nearly every record

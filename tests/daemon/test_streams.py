@@ -41,6 +41,17 @@ def test_last_for_and_pre_give_exactly_that_many_samples(neuro, inline, ramp, st
     assert [label["t"] for label in labels] == [1001.5]  # events outlast the ring
 
 
+@again_if_stalled
+def test_pulse_and_motion_begin_with_the_eeg_though_their_chunks_are_longer(neuro):
+    neurocli.start("sim", speed=10)
+    for _ in range(6):
+        header, *records = neurocli.subscribe(duration=2)
+        begins = {kind: of_type(records, kind)[0]["t"] for kind in header["streams"]}
+        assert len(begins) == 3
+        for kind, info in header["streams"].items():
+            assert begins[kind] == pytest.approx(begins["eeg"], abs=1 / info["rate"]), kind
+
+
 def test_a_stopped_reader_gets_a_gap_and_delays_nobody(neuro, ramp):
     neurocli.start(ramp(900, channels=8), speed=5, loop=True)
     slow = neuro.spawn("stream")
