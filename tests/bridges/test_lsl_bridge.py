@@ -49,7 +49,8 @@ def test_a_session_makes_the_round_trip_and_is_still_known_for_simulated(neuro, 
 
         def is_relayed():
             events.label("again")  # those before the stream has been joined are lost
-            return agent("get_processor_output", name="markers-desk-markers", session="back")["items"]
+            output = agent("get_processor_output", name="markers-desk-markers", session="back")
+            return of_type(output["items"], "label")
 
         assert wait_for(is_relayed)[0]["context"] == {"lsl": "desk-markers"}
         assert agent("detach_markers", **markers)["state"] == "detached"
