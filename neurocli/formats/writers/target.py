@@ -25,6 +25,7 @@ FORMAT_OF_SUFFIX = {
 }
 FORMATS = (*FORMAT_OF_SUFFIX.values(), "bids")
 _MODULE_OF_EXTRA = {"parquet": "pyarrow", "bids": "mne_bids"}
+_PART_SUFFIXES = {"brainvision": (".eeg", ".vmrk")}
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def check_target(target: Path, options: ExportOptions) -> str:
             _check_tree(target, options)
         else:
             _check_folder(target.resolve().parent)
-            parts = (".eeg", ".vmrk") if name == "brainvision" else ()
+            parts = _PART_SUFFIXES.get(name, ())
             check_replaceable([target, *map(target.with_suffix, parts)], options.force)
     except OSError as error:
         raise file_error(target, error, "write") from error
@@ -86,7 +87,7 @@ def check_side_files(target: Path, options: ExportOptions) -> None:
     if name == "bids" or name.startswith("jsonl"):
         return
     real = target.resolve()
-    suffixes = "|".join(map(re.escape, (real.suffix, *((".eeg", ".vmrk") if name == "brainvision" else ()))))
+    suffixes = "|".join(map(re.escape, (real.suffix, *_PART_SUFFIXES.get(name, ()))))
     side_file = re.compile(rf"{re.escape(real.stem)}\.(?!eeg\.)({'|'.join(SAMPLE_TYPES)})\d*({suffixes})")
     try:
         beside = sorted(path for path in real.parent.iterdir() if side_file.fullmatch(path.name))
