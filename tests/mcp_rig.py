@@ -6,26 +6,13 @@ from unittest.mock import patch
 
 import jsonschema
 from anyio.from_thread import start_blocking_portal
-from harness import BIN, PATIENCE, wait_for
+from harness import BIN, PATIENCE
 from mcp import Client, StdioServerParameters
 
-from neurocli.api import sessions
 from neurocli.bridges.mcp.server import answer
 from neurocli.bridges.mcp.state import State
 from neurocli.bridges.mcp.tool import TOOLS
 from neurocli.cli.batch_stages import load_stage
-
-
-def start_crawling():
-    """A session to arm on. At this speed a silence must last 12 s, not 2 s, to be a stall and disarm."""
-    sessions.start("sim", options={"script": "none"}, speed=0.001)
-    wait_for(lambda: sessions.status()["state"] == "streaming")
-
-
-def make_log_patient(home):
-    """Left alone, a train to `log` ends at a pulse that is 250 ms late."""
-    with (home / "config.toml").open("a") as config:
-        config.write("\n[stim.targets.log]\nmax_age = 30\n")
 
 
 class Agent:

@@ -38,6 +38,18 @@ def write_config(home, targets, allow=True):
     (home / "config.new").replace(home / "config.toml")
 
 
+def start_crawling():
+    """A session to arm on. At this speed a silence must last 12 s, not 2 s, to be a stall and disarm."""
+    sessions.start("sim", options={"script": "none"}, speed=0.001)
+    wait_for(lambda: sessions.status()["state"] == "streaming")
+
+
+def make_log_patient(home):
+    """Left alone, a train to `log` ends at a pulse that is 250 ms late."""
+    with (home / "config.toml").open("a") as config:
+        config.write("\n[stim.targets.log]\nmax_age = 30\n")
+
+
 class Rig:
     """The target `box`, with every byte that reaches it."""
 

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 from harness import PATIENCE, wait_for
-from mcp_rig import make_log_patient, over_stdio, start_crawling
-from stim_rig import STOP, Rig
+from mcp_rig import over_stdio
+from stim_rig import STOP, Rig, make_log_patient, start_crawling
 
 import neurocli
 from neurocli.api import evidence, stim

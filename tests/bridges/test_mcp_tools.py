@@ -12,9 +12,9 @@ import pytest
 from harness import wait_for
 from hypothesis import given
 from hypothesis import strategies as st
-from mcp_rig import in_process, make_log_patient, start_crawling
+from mcp_rig import in_process
 from sleepers import sleeping_eeg, stream
-from stim_rig import Rig
+from stim_rig import Rig, make_log_patient, start_crawling
 
 import neurocli
 from neurocli.api import stim

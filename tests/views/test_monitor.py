@@ -20,8 +20,7 @@ import pytest
 from harness import PATIENCE, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mcp_rig import start_crawling
-from stim_rig import Rig
+from stim_rig import Rig, start_crawling
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
