@@ -186,8 +186,9 @@ class Bus:
                 self._offer(listener, message, at)
         elif self.now is not None:
             listener.since = self.now - last
-            for message in self._history() if last else ():
-                if selection.wants(message) and (part := message.between(listener.since, None)):
+            end = None if last or selection.duration is None else self.now + selection.duration
+            for message in self._history() if last else self._samples_after(self.now):
+                if selection.wants(message) and (part := message.between(listener.since, end)):
                     listener.catch_up(part)
         if selection.duration == 0:
             self.detach(listener)
@@ -277,6 +278,10 @@ class Bus:
         self._ring_bytes += len(message.line)
         while self._ring_bytes > RING_BYTES or self._ring[0].posted < message.posted - RING_SECONDS - 1:
             self._ring_bytes -= len(self._ring.popleft().line)
+
+    def _samples_after(self, t: float) -> list[Message]:
+        """Pulse and motion may be posted just before the EEG of the same time."""
+        return [message for message in self._ring if message.end > t and message.info and message.via is None]
 
     def _history(self) -> list[Message]:
         return list(merge(self._ring, self._events, key=lambda message: message.seq))

@@ -10,6 +10,7 @@ from harness import again_if_stalled, of_type, strict_json, to_jsonl, wait_for
 
 import neurocli
 from neurocli.api.sessions import control_player
+from neurocli.daemon.bus import Bus, Listener, Selection
 from neurocli.daemon.reader import QUEUE_SECONDS
 
 
@@ -50,6 +51,19 @@ def test_pulse_and_motion_begin_with_the_eeg_though_their_chunks_are_longer(neur
         assert len(begins) == 3
         for kind, info in header["streams"].items():
             assert begins[kind] == pytest.approx(begins["eeg"], abs=1 / info["rate"]), kind
+
+
+@pytest.mark.parametrize(("duration", "expected"), [(None, [4, 5, 6, 7]), (0.5, [4, 5]), (0, [])])
+def test_a_reader_gets_the_pulse_that_came_ahead_of_its_first_eeg(duration, expected):
+    streams = {kind: {"rate": 4, "channels": ["a"]} for kind in ("eeg", "ppg")}
+    bus, lines = Bus({"type": "header", "streams": streams}), []
+    bus.post({"type": "ppg", "t": 0, "n": 0, "data": [list(range(8))]}, 0)
+    bus.post({"type": "eeg", "t": 0, "n": 0, "data": [list(range(4))]}, 0)
+    reader = Listener(Selection(duration=duration))
+    reader.write, reader.end = lines.append, lambda error: None
+    bus.attach(reader, 0)
+    records = [strict_json(line) for line in lines]
+    assert (values(records, "ppg"), values(records, "eeg")) == (expected, [])
 
 
 def test_a_stopped_reader_gets_a_gap_and_delays_nobody(neuro, ramp):
