@@ -64,11 +64,11 @@ def home(tmp_path, monkeypatch, no_models):
     monkeypatch.setenv("NEURO_HOME", str(tmp_path / "home"))
     yield (home := tmp_path / "home")
     if home.is_dir():
-        from neurocli.api.forgetting.erasure import HOME
+        from neurocli.api.forgetting.inventory import HOME
 
         made = {path.name for path in home.glob("[!.]*") if not path.is_symlink()}
         assert made <= HOME.keys(), (
-            "declare in api/forgetting/erasure.py how each entry of the home is forgotten"
+            "declare in api/forgetting/inventory.py how each entry of the home is forgotten"
         )
 
 

@@ -29,7 +29,7 @@ class Found:
     """Why it cannot have its name."""
 
     def load(self) -> "type[Stage]":
-        from neurocli.stages.plugins import stage_of
+        from neurocli.stages.plugin_host import stage_of
 
         config.refuse_for_agent("load a plugin")
         if self.conflict:

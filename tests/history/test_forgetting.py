@@ -14,7 +14,7 @@ from neurocli import config
 from neurocli.api import forgetting, pruning, recording
 from neurocli.api import history as catalogue
 from neurocli.api.files import write
-from neurocli.api.forgetting.erasure import HOME, TABLES
+from neurocli.api.forgetting.inventory import HOME, TABLES
 from neurocli.api.history import history
 from neurocli.api.importing import import_files
 from neurocli.api.past_sessions import list_sessions

@@ -10,7 +10,8 @@ from neurocli.api import files
 from neurocli.errors import NeuroError, UsageError
 from neurocli.stages.base import run_stage
 from neurocli.stages.filter import Filter
-from neurocli.stages.phase import Phase, PhaseScore, derivation_rows, parse_amplitude, parse_angle
+from neurocli.stages.phase import Phase, PhaseScore, parse_amplitude, parse_angle
+from neurocli.stages.phase_tracker import derivation_rows
 from neurocli.stages.quality import Quality
 
 

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from neurocli import config
 from neurocli.api import sessions
-from neurocli.api.forgetting.erasure import HOME, TABLES, Erasure, Holds, copies_of, sids_with_traces_of
+from neurocli.api.forgetting.erasure import Erasure, copies_of
+from neurocli.api.forgetting.inventory import HOME, TABLES, Holds, sids_with_traces_of
 from neurocli.api.history import history_to_read
 from neurocli.api.past_sessions import identity, running_sids
 from neurocli.errors import NeuroError, UsageError, file_error
