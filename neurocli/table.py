@@ -5,6 +5,7 @@ A stage's line names its class too. Any other command is the module of its name 
 
 _TABLE: dict[str, dict[str, str | tuple[str, str]]] = {
     "Sessions": {
+        "setup": "Find your headset, fit it, calibrate, and see a first result.",
         "start": "Start a session on a headset, a file or the simulator.",
         "stop": "End a session.",
         "status": "Show how a session is doing.",
