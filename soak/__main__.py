@@ -1,4 +1,8 @@
-"""Runs a night at full speed and a live session side by side, under faults. Exits 1 on any violation."""
+"""Runs a night at full speed and a live session side by side, under faults. Exits 1 on any violation.
+
+The seed fixes the order of the faults, though not the instant at which each strikes. Leaks are judged from --hours 2.5
+and --minutes 12.5. jump-clock needs unshare and libfaketime (apt-get install faketime).
+"""
 
 import argparse
 import json

@@ -152,6 +152,7 @@ def lose_device(world):
 
 
 def fill_disk(world):
+    """The home's own tmpfs is filled. Where `unshare` is not allowed, the daemon gets a file-size limit."""
     _note_what_is_safe(world)
     world.let_go_of_recording()
     with world.disk.full(world.status()["pid"]):
@@ -287,6 +288,7 @@ def suspend_train(world):
 
 
 def lower_ceiling(world):
+    """A ceiling is lowered in config.toml while armed. No pulse may follow."""
     with _configured(world, lambda text: text.replace(f"max_value = {MAX_VALUE}", "max_value = 0.5")):
         time.sleep(0.1)  # for a pulse that had passed its checks
         _stays_closed(world, "a lower ceiling")
@@ -294,6 +296,7 @@ def lower_ceiling(world):
 
 
 def alias_device(world):
+    """Armed under another name, through a symlink, the stimulator must have the same dose."""
     world.disarm()
     link = world.folder / f"port-{time.monotonic_ns()}"
     link.symlink_to(world.stimulator.port)
@@ -349,6 +352,7 @@ def take_headset_off(world):
 
 
 def draw_sham(world):
+    """Two runs with `--sham` must log two seeds."""
     seeds = set()
     for _ in range(2):
         with _running(world, send=["stim", "send", "--now", "--sham", "0.5"]) as (pipeline, records):

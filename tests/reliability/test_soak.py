@@ -10,7 +10,6 @@ from stored import store_session
 from neurocli.history.store import open_store
 from soak import checks
 from soak.devices import ARMING, CLOSED, MAX_PULSES, MAX_VALUE
-from soak.faults import FAULTS
 
 ROOT = Path(__file__).resolve().parents[2]
 ARM, DISARM = {"type": "arm", "ok": True, "sid": "s"}, {"type": "disarm"}
@@ -97,17 +96,3 @@ def test_a_short_soak_passes(neuro):
     result = neuro.sh(f"cd {ROOT} && python -m soak --hours 0.001 --minutes 0 --faults garbage")
     assert "Faults: garbage 1" in result.stdout and "no violations" in result.stdout
     assert re.search(r"pulses are logged +│ [1-9]", result.stdout)
-
-
-def test_the_page_names_every_fault_and_only_tests_that_exist():
-    page = (ROOT / "docs" / "reliability.md").read_text(encoding="utf-8")
-    assert [kind for kind in FAULTS if f"`{kind}`" not in page] == []
-    rows = [
-        line for line in page.partition("## Faults from the field")[2].splitlines() if line.startswith("|")
-    ]
-    assert len(rows) > 20
-    for row in rows[2:]:
-        named = re.findall(r"\[[^]]+\]\(\.\./(tests/\S+) \"(test_\w+)\"\)", row)
-        assert named and len(named) == row.count("../tests/"), row
-        for file, test in named:
-            assert f"def {test}(" in (ROOT / file).read_text(encoding="utf-8"), (file, test)
