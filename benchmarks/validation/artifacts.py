@@ -82,7 +82,7 @@ def _good(paths):
 def section() -> str:
     return blocks(
         "## Blinks and muscle",
-        """The table gives the windows that are [marked](quality.md#blinks-and-muscle), by their length. The
+        """The table gives the windows that are [marked](measuring.md#quality), by their length. The
         thresholds were set on these recordings. The first three rows should be low, and the others high.""",
         table(
             ["Windows", f"{WINDOWS[0]} s (default)", *(f"{seconds} s" for seconds in WINDOWS[1:])],

@@ -128,7 +128,7 @@ def section() -> str:
         some of that EEG along. The error is the mean absolute log ratio to the true power, over five bands and all
         channels: of each 2 s window, and of the whole recording. The table gives the share of it that is left, as
         the median person and the range. Alpha's change is on the EEG with nothing added.
-        [`clean`](stages.md#clean) was tuned on every other person, and these are the rest. They are not quite
+        [`clean`](measuring.md#filters) was tuned on every other person, and these are the rest. They are not quite
         unseen: an earlier design changed alpha by up to 11% in them, which is why alpha is now guarded.""",
         table(["EEG", "Method", "Left, by window", "Left, whole", "Change in clean alpha (largest)"], rows),
     )

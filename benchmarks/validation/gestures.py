@@ -246,7 +246,7 @@ def section() -> str:
     )
     return f"""## Gestures
 
-[Gestures](gestures.md) says what each one takes. Each recording is played through the stage from its start.
+[Gestures](measuring.md#gestures) says what each one takes. Each recording is played through the stage from its start.
 
 ### Actions by chance
 

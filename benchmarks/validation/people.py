@@ -59,7 +59,7 @@ def section() -> str:
     errors = {ms: [bridging_error(*one, ms / 1000) for one in people] for ms in (10, 50, 100)}
     return blocks(
         "## Two people",
-        f"""The first ten people of the arithmetic cohort, at rest, are [merged](sessions.md#two-people) in five pairs
+        f"""The first ten people of the arithmetic cohort, at rest, are [merged](sources.md#sessions) in five pairs
         for {SECONDS} s. Each figure is the range of the pairs' means. Nothing was tuned on them.""",
         table(
             ["Pair", *(f"`{key}`" for key in keys)],
@@ -69,7 +69,7 @@ def section() -> str:
             ],
         ),
         "## Recorded pulses",
-        """In the same people, a hole is cut each second and [bridged](phase.md#where-the-pulses-landed). The error is
+        """In the same people, a hole is cut each second and [bridged](loops.md#phase-locking). The error is
         the mean distance of the alpha phase at O1, at the hole's start, from that of the whole signal.
         Nothing was tuned on them.""",
         table(

@@ -90,7 +90,7 @@ def section() -> str:
         "## Sleep",
         f"""The model is YASA's, and nothing was tuned on these {len(person)} epochs of one central channel, from DREAMS
         excerpts 1 and 7. The human scoring is in 20 s epochs, by Rechtschaffen and Kales; each 30 s takes its
-        commonest stage, with S3 and S4 as N3. [This evidence is thin](sleep.md#how-far-to-trust-it).""",
+        commonest stage, with S3 and S4 as N3. [This evidence is thin](history.md#sleep).""",
         table(["Staged by", "Epochs with YASA's stage", "Cohen's kappa against the human scoring"], rows),
     )
 
