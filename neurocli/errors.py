@@ -1,5 +1,6 @@
 """Every failure a user can meet: a cause, what to do about it, and an exit status."""
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
@@ -165,6 +166,22 @@ def suggest(word: str, choices: Iterable[str], noun: str = "Choices", most: int 
     return (f"Did you mean {guess!r}? " if guess else "") + f"{noun}: {listed}."
 
 
+CONTROLS = r"\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206f\ud800-\udfff\ufff9-\ufffb\ufffe\uffff"
+"""As a set of a pattern: what steers a terminal, breaks a line, reorders text, or cannot be encoded."""
+_INVISIBLE = r"\xad\u061c\u180e\u200b-\u200f\u2060-\u2064\ufeff"
+_TAGS = r"\U000e0000-\U000e007f"
+_FLAG = r"\U0001f3f4[\U000e0061-\U000e007a]{5}\U000e007f"  # Scotland's, for one, is spelt in tags
+_SCRIPT = rf"[^ -~{CONTROLS}{_INVISIBLE}{_TAGS}]"
+_JOINER = rf"(?<={_SCRIPT})[{_INVISIBLE}]|[{_INVISIBLE}](?={_SCRIPT})"
+_KEPT_OR_ESCAPED = rf"{_FLAG}|{_JOINER}|([{CONTROLS}{_INVISIBLE}{_TAGS}])"
+
+
 def printable(text: object) -> str:
-    """`text` with control characters spelt out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    """`text` on one line, with whatever could steer a terminal or mislead a reader spelt out.
+
+    Spaces of any width stay, and so do the joiners and direction marks that other scripts and emoji are written
+    with. Between ASCII characters those could only make two names look alike, and are spelt out.
+    """
+    if (shown := str(text)).isprintable():
+        return shown
+    return re.sub(_KEPT_OR_ESCAPED, lambda found: ascii(found[1])[1:-1] if found[1] else found[0], shown)

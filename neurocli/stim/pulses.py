@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from string import Formatter
 from typing import Any
 
-from neurocli.errors import nearest
+from neurocli.errors import nearest, printable
 from neurocli.records.types import is_number
 from neurocli.stim import Refusal
 from neurocli.stim.targets import NOT_PARAMETERS, Target
@@ -175,7 +175,7 @@ def make_pulse(target: Target, given: Mapping[str, Any]) -> Pulse:
 
 def _check_value(target: Target, name: str, value: Any) -> None:
     if name in _TEXTS:
-        if not (isinstance(value, str) and len(value) <= _MAX_LABEL and value.isprintable()):
+        if not (isinstance(value, str) and len(value) <= _MAX_LABEL and printable(value) == value):
             raise Refusal("bad-parameter", f"{name} must be printable text of up to {_MAX_LABEL} characters")
         if name == "sound" and value not in ("click", "pink"):
             raise Refusal("bad-parameter", "sound must be click or pink")

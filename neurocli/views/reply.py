@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from neurocli.errors import CONTROLS
 from neurocli.records.notices import tell
 from neurocli.records.types import Record
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile(rf"(?![\n\t])[{CONTROLS}]")
 
 
 def harmless(text: str) -> str:
-    """Keeps line breaks, tabs and emoji, unlike `printable`."""
+    """Unlike `printable`, it keeps line breaks and tabs, and a joiner at the edge of a streamed piece."""
     return _CONTROL.sub(lambda found: "" if found[0] == "\r" else ascii(found[0])[1:-1], text)
 
 

@@ -86,7 +86,7 @@ def trend_page(records: list[Record], width: int = 80) -> RenderableType:
     if summary["tested"]:
         lines.append(Text(reading_note(summary), "dim"))
     if contrasts := [one for one in records if one["type"] == "trend_contrast"]:
-        lines.append(plain(f"Days with the label {contrasts[0]['label']!r}, less those without:"))
+        lines.append(plain(f"Days with the label '{contrasts[0]['label']}', less those without:"))
         lines += [*map(_heading, contrasts), plain(contrasts[0]["note"], "dim")]
     return Group(*lines, *(plain(f"Note: {text}.", "yellow") for text in summary["warnings"]))
 

@@ -35,7 +35,8 @@ class Use:
             raise RefusedError(
                 "needs-approval", "this needs approval, and nobody is there to ask", "Tell the user so."
             )
-        shown = "\n".join(printable(line.expandtabs(4)) for line in detail.split("\n"))
+        # Stricter than `printable`: to a shell, a no-break space is no space, and what follows it no comment.
+        shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in detail.expandtabs(4))
         is_approved = self.scope.person.approve(printable(question), shown, by_gesture, is_harmless)
         self.check_not_cancelled()
         if not is_approved:

@@ -42,7 +42,7 @@ def trend(material: Material) -> Chart:
     said = [f"A point is the mean of a {summary['by']}."]
     said += ["Its bar is how far days scatter, at 95%.", reading_note(summary)] * bool(summary["tested"])
     said += [f"{len(every) - len(shown)} more metrics are left out."] * (len(every) > len(shown))
-    said += [f"With {one['label']!r}, {_judged(one)}." for one in contrasts[:_MOST_PANELS]]
+    said += [f"With '{one['label']}', {_judged(one)}." for one in contrasts[:_MOST_PANELS]]
     said += [one["note"] for one in contrasts[:1]] + [f"Note: {text}." for text in summary["warnings"]]
     return Chart("Trend", sum(heights) + 0.4, draw, " ".join(said))
 

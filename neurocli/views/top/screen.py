@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 from neurocli.api import events, stim
-from neurocli.errors import NeuroError
+from neurocli.errors import CONTROLS, NeuroError
 from neurocli.records.files import write_all
 from neurocli.views.top.board import Board
 
@@ -99,7 +99,7 @@ class Controls:
             self.typed = None
         elif key in ("\x7f", "\b"):
             self.typed = typed[:-1]
-        elif key.isprintable():
+        elif not re.search(f"[{CONTROLS}]", key):
             self.typed = (typed + key)[: events.MAX_LABEL_LENGTH]
 
     def _request(self, action: Callable[[], str]) -> None:
