@@ -66,7 +66,7 @@ def test_examples_use_only_commands_and_flags_that_exist():
     examples = [(page.name, words) for page in PAGES for words in shell_examples(page)]
     assert len(examples) > len(COMMANDS)
     for page, (name, *words) in examples:
-        if name in ("--help", "--version") or (page, name) == ("processors.md", "swing"):  # its own plugin
+        if name in ("--help", "--version") or (page, name) == ("python.md", "swing"):  # its own plugin
             continue
         assert name in TOP, (page, name)
         command = tree.chosen(TOP[name], words)

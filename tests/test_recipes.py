@@ -30,7 +30,7 @@ def test_run_hands_over_flags_and_finds_neuro_on_the_path_of_cron(neuro):
 @pytest.mark.parametrize("name", recipes.names())
 def test_a_recipe_explains_itself_and_is_documented(neuro, name):
     assert run(neuro, name, "--help").stdout.startswith(recipes.recipe(name)["summary"])
-    assert f"`{name}`" in (RECIPES.parent / "docs" / "recipes.md").read_text()
+    assert f"`{name}`" in (RECIPES.parent / "docs" / "loops.md").read_text()
 
 
 @pytest.mark.parametrize(
