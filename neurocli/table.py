@@ -95,7 +95,8 @@ _TABLE: dict[str, dict[str, str | tuple[str, str]]] = {
         "bridge osc": ("Send records as OSC messages.", "bridges.osc:OscBridge"),
     },
     "Learning more": {
-        "man": "Read the manual.",
+        "help": "Show a command's help, or a part of the manual.",
+        "man": "Read a command's man page.",
         "recipes": "List, print and run ready-made shell scripts.",
         "skills": "List or print the skills that teach an agent to use neuro.",
         "schema": "Print the JSON Schema of the records.",
@@ -114,5 +115,58 @@ COMMANDS = {
 }
 SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
 NAMES = list(SUMMARIES)
+_COVERED = {
+    "first-session": "setup",
+    "install": "help man completion",
+    "sources sessions": "start stop status player daemon stream label",
+    "headsets": "devices",
+    "checking": "doctor",
+    "sources emotiv": "emotiv",
+    "files": "replay inspect",
+    "files recordings": "record recover",
+    "catalogue": "import recordings",
+    "files export": "export",
+    "measuring": "psd tokens",
+    "measuring metrics": "metrics",
+    "measuring quality": "quality",
+    "measuring gestures": "gestures",
+    "filters": "filter clean",
+    "evoked-responses": "epochs",
+    "calibration": "calibrate",
+    "decoders": "decode train",
+    "conditions": "when notify",
+    "stimulation": "stim",
+    "phase-locking": "phase",
+    "pipelines": "run publish attach detach processors",
+    "loops recipes": "recipes",
+    "history": "sessions session",
+    "history labels": "labels",
+    "comparing": "compare umap",
+    "trends": "trend",
+    "history sleep": "sleep",
+    "history search": "search",
+    "protocols": "protocol timer",
+    "feedback": "tone",
+    "studies": "study",
+    "batches": "batch",
+    "companion": "ask",
+    "companion chat": "chat",
+    "models": "key",
+    "privacy": "consent",
+    "companion memory": "memory",
+    "companion style": "style",
+    "views top": "top",
+    "views monitor": "monitor",
+    "plots": "plot",
+    "reports": "report",
+    "neuroskill": "serve",
+    "integrations mcp": "mcp",
+    "lsl-and-osc": "bridge",
+    "integrations skills": "skills",
+    "records": "schema",
+    "settings": "config",  # the man page of that name
+}
+TOPICS = {name: topic for topic, names in _COVERED.items() for name in names.split()}
+"""By command, its part of the manual, as `neuro help` takes it."""
 EXAMPLE_FILES = {"sample.jsonl": "neuro replay sim --for 60s > sample.jsonl"}
 """What the commands' examples take for granted, and the line that makes it."""

@@ -112,5 +112,6 @@ def _inline(node: Node) -> str:
 def _where(target: str) -> str:
     if not (page := target.partition("#")[0]):
         return ""
-    is_guide = re.fullmatch(r"[\w-]+\.md", page)
-    return escaped(f" ({_MAN_PAGES.get(page) or (f'neuro man {page}' if is_guide else target)})")
+    if re.fullmatch(r"[\w-]+\.md", page):
+        target = _MAN_PAGES.get(page) or f"neuro help {target.replace('.md', '').replace('#', ' ')}"
+    return escaped(f" ({target})")

@@ -9,7 +9,7 @@ from write_reference import own_parameters
 
 from neurocli.cli import tree
 from neurocli.cli.root import Root, load_command
-from neurocli.table import COMMANDS, SUMMARIES
+from neurocli.table import COMMANDS, SUMMARIES, TOPICS
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "man"
@@ -23,8 +23,8 @@ OVERVIEW = """\
 neuro makes EEG as scriptable as text. A small daemon owns the headset, and each command reads and writes JSON
 Lines, so a closed loop is a shell pipeline. The same stages run on a live session or a recording.
 
-Each command has a page, such as neuro-when(1), which neuro man when also shows. The longer guides are listed by
-neuro man --list."""
+Each command has a page, such as neuro-when(1), which neuro man when also shows. With no command, neuro shows how
+things stand and what to do next. The manual's topics are listed by neuro help."""
 SHARED = "For --json, --text, durations (D) and the exit status, see neuro(1)."
 OPTIONS = {
     "--json": "Write JSON Lines even to a terminal.",
@@ -78,6 +78,7 @@ def command_page(name: str) -> str:
     for path, inner in runnable.items():
         body += heading(f"neuro {path}", "SS") + paragraphs(tree.description(inner))
         body += parameters(inner) + paragraphs("Examples:") + verbatim(tree.examples(inner))
+    body += heading("MANUAL") + paragraphs(f"Its part of the manual is shown by: neuro help {TOPICS[name]}")
     group = next(names for names in COMMANDS.values() if name in names)
     related = ["neuro(1)", *(f"neuro-{other}(1)" for other in group), "neuro-records(5)"]
     return page(f"neuro-{name}", 1, SUMMARIES[name], body, related + ["neuro-safety(7)"] * (name == "stim"))

@@ -38,17 +38,28 @@ def _run(arguments: list[str]) -> int:
     if arguments == ["--version"]:
         print(f"neuro {__version__}")
         return Exit.DONE
+    if set(arguments) <= set(_LEADING_FLAGS):
+        _show_overview("--json" in arguments, "--text" in arguments)
+        return Exit.DONE
     root = Root()
-    while len(arguments) > 1 and arguments[0] in _LEADING_FLAGS and not set(arguments) <= set(_LEADING_FLAGS):
+    while arguments[0] in _LEADING_FLAGS:
         arguments = [*arguments[1:], arguments[0]]
     try:
-        with root.make_context("neuro", list(arguments) or ["--help"]) as context:
+        with root.make_context("neuro", list(arguments)) as context:
             root.invoke(context)
     except typer.Exit as leaving:
         return leaving.exit_code
     except typer.TyperException as error:
         raise UsageError("usage", error.format_message(), _usage_hint(error)) from error
     return Exit.DONE
+
+
+def _show_overview(as_json: bool, as_text: bool) -> None:
+    from neurocli.api.overview import overview
+    from neurocli.cli.output import Output
+    from neurocli.views.manual import overview_screen
+
+    Output(as_json, as_text).emit_table([overview()], overview_screen)
 
 
 def _usage_hint(error: typer.TyperException) -> str:

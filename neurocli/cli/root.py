@@ -20,7 +20,7 @@ Examples:
   neuro stream | neuro metrics | neuro when 'alpha > 0.4' | neuro stim send
   neuro stop
 """
-_CLOSING = " More: neuro COMMAND --help, neuro man, neuro --version"
+_CLOSING = " More: neuro COMMAND --help, neuro help, neuro --version"
 
 
 def load_command(name: str) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, get_args
 from typer.core import TyperCommand, TyperGroup
 
 from neurocli.errors import Exit, given_twice
+from neurocli.table import TOPICS
 
 _READY_TYPES = (str, str | None, bool, bool | None, list[str], list[str] | None)
 
@@ -157,7 +158,7 @@ def print_help(command: Any, path: str, closing: str | None = None) -> None:
         console.print(Panel(table, title=title, title_align="left", border_style="dim"))
     if lines := examples(command):
         print(" Examples:", *(f"   {line}" for line in lines), "", sep="\n")
-    print(closing or f" More: neuro man {path.split()[1]}", flush=True)
+    print(closing or f" More: neuro help {TOPICS.get(path.split()[1], 'plugins')}", flush=True)
 
 
 def _help_rows(command: Any) -> dict[str, list[tuple[str, ...]]]:

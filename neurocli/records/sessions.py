@@ -14,10 +14,35 @@ from neurocli.records.types import (
     SessionState,
 )
 
-# Sessions and their processors
+# Sessions
 
 
 class Status(TypedDict):
+    """A session as it is now, from `status`, `start` and `stop`.
+
+    pid, driver_pid: The process ids of the daemon and of the source's driver.
+    throughput_ratio: The samples received, over those expected.
+    metrics, quality, sleep, decisions: The newest `metrics`, `quality` and `sleep_epoch`, and each decoder's
+        newest `decision`.
+    line, ambient: The text of `status --line`, and the numbers behind it.
+    recording, player: The recording under way, and the state of a file or simulator that is played.
+    stim: Whether anything is `armed`, and the `arms`, as in a `stim_status`.
+    taken_by: For a session with no subject, the first person whom it was recorded or labelled for.
+    reason, last_error: Why it is in this state, and the last failure.
+    persistent: False if it ends after its last reader.
+    interrupted: The number of recordings that wait for `recover`.
+    streams, measuring, live, simulated: As in the `header`.
+    battery: The charge in percent, if the device gives it.
+    samples, lost_samples, outage_samples: The samples received, those lost, and the part of those that
+        outages cost.
+    interpolated_samples: The samples that Emotiv's Cortex filled in.
+    measured_rate: The real sampling rate, in Hz.
+    processors: Its pipelines, each as a `processor` record.
+    events: The path of its event log.
+    others: The other sessions that are running.
+    already_running: True if `start` found it running.
+    """
+
     type: Literal["status"]
     state: SessionState | Literal["none"]
     source: str | None
@@ -65,6 +90,13 @@ class Status(TypedDict):
 
 
 class Daemon(TypedDict):
+    """The daemon's state, from `daemon`.
+
+    log: The path of its log.
+    protocol: The version of what it speaks on its socket.
+    recording: The sessions that are being recorded.
+    """
+
     type: Literal["daemon"]
     running: bool
     pid: int | None
@@ -79,6 +111,13 @@ class Daemon(TypedDict):
 
 
 class Device(TypedDict):
+    """A source that can be started, from `devices`.
+
+    id: BrainFlow's number for the board.
+    option: The option that it needs in order to connect.
+    plugged: True if it was found on this machine or in range.
+    """
+
     type: Annotated[Literal["device"], IMPERSONAL]
     name: str
     driver: str
@@ -91,6 +130,19 @@ class Device(TypedDict):
 
 
 class Processor(TypedDict):
+    """A stage, a plugin or an attached pipeline, from `processors` and `attach`.
+
+    kind: `stage` (built in), `plugin` or `attached`.
+    state: A plugin is `available` or `failed`. A pipeline is `running`, `restarting`, `disabled`, or
+        `stopped` when its file has ended.
+    origin: Where a plugin comes from.
+    published, dropped: Counts of its records.
+    mean_ms, worst_ms: From the sample's `rx` to the publication of the record, queueing and start-up
+        included.
+    errors, error: How many `error` records and unusable lines it wrote, and the last trouble.
+    failures: How often it has ended.
+    """
+
     type: Literal["processor"]
     kind: str
     name: str
@@ -111,6 +163,13 @@ class Processor(TypedDict):
 
 
 class Pipeline(TypedDict):
+    """Only in a recording: a pipeline or a stage began or ended while it was being made.
+
+    change: `attached` or `detached` for a pipeline, and `started` or `ended` for a stage.
+    settings, resolved: All the stage's settings with their defaults, and what it resolved them to.
+    baseline: For the stage named `standard`, the baseline that the session's scores use, without its signal.
+    """
+
     type: Literal["pipeline"]
     t: float
     change: str
@@ -123,12 +182,19 @@ class Pipeline(TypedDict):
 
 
 class Log(TypedDict):
+    """A line of an attached pipeline that is no record, from `processors output`."""
+
     type: Literal["log"]
     t: float
     text: str
 
 
 class Published(TypedDict):
+    """The result of `publish`.
+
+    published, dropped: Counts of the records.
+    """
+
     type: Literal["published"]
     session: str
     via: str
@@ -137,6 +203,13 @@ class Published(TypedDict):
 
 
 class Monitor(TypedDict):
+    """A running monitor, from `monitor`, `monitor list` and `monitor stop`.
+
+    url: Its link, which holds the token.
+    already_running: True if `--background` reused a monitor with the same settings.
+    model, base_url: The model of its chat.
+    """
+
     type: Literal["monitor"]
     url: str | None
     session: str
@@ -152,6 +225,12 @@ class Monitor(TypedDict):
 
 
 class Serving(TypedDict):
+    """Where `serve` listens.
+
+    url, ws: Its addresses for HTTP and for the WebSocket.
+    token_file: The file with the token that other users need.
+    """
+
     type: Literal["serving"]
     session: str
     port: int
@@ -160,12 +239,27 @@ class Serving(TypedDict):
     token_file: NotRequired[str]
 
 
+# The companion
+
+
 class Notice(TypedDict):
+    """A remark from neuro itself, and not from the model, in `ask --json`."""
+
     type: Literal["notice"]
     text: str
 
 
+# The program itself
+
+
 class Failure(TypedDict):
+    """Why something failed.
+
+    code: A stable name for scripts. See [Error codes](#error-codes).
+    message, hint: The cause, and what to do about it.
+    status: The [exit status](#exit-status).
+    """
+
     code: str
     message: str
     hint: str
@@ -173,21 +267,40 @@ class Failure(TypedDict):
 
 
 class Error(Failure):
+    """Any command that fails writes it to a piped stdout.
+
+    shown_on: Where its message was shown already, so that later stages do not repeat it.
+    capture: The capture of a recording that could not be finished.
+    """
+
     type: Literal["error"]
     shown_on: NotRequired[str | None]
     capture: NotRequired[str]
 
 
+# Files and recordings
+
+
 class FileFailed(Failure, Entities):
+    """From `batch` and `import`, in place of the records of a file that failed.
+
+    ses: The visit.
+    """
+
     type: Literal["file_failed"]
     file: str
     ses: NotRequired[str | None]
 
 
-# Recordings
-
-
 class Recorded(TypedDict):
+    """A recording, from `record`.
+
+    labels, gaps: Counts.
+    active: True while it is still being made.
+    capture, converted: The JSON Lines file that is converted to `path` at the end, and how far that has come.
+    files: Every file that was written.
+    """
+
     type: Literal["recorded"]
     path: str
     duration: float
@@ -205,6 +318,11 @@ class Recorded(TypedDict):
 
 
 class Interrupted(TypedDict):
+    """A recording that waits to be finished, from `recover --list`.
+
+    capture, path: What was written so far, and the file that it is to become.
+    """
+
     type: Literal["interrupted"]
     bytes: int
     modified: float
@@ -213,6 +331,12 @@ class Interrupted(TypedDict):
 
 
 class Recovered(TypedDict):
+    """An interrupted recording that `recover` finished.
+
+    outcome: `recovered`; `whole`, if the file needed nothing; or `empty`, if nothing had been recorded.
+    labels, gaps: Counts.
+    """
+
     type: Literal["recovered"]
     capture: str
     path: str
@@ -241,6 +365,12 @@ class StimAttempt(PulseRequest):
 
 
 class Arm(TypedDict):
+    """In `stim log`: a target was armed, or that was refused.
+
+    duration, pulses, charge: The arm's length and budget. Charge is in mC.
+    logged: The Unix time.
+    """
+
     type: Literal["arm"]
     target: str
     ok: bool
@@ -254,6 +384,12 @@ class Arm(TypedDict):
 
 
 class Disarm(TypedDict):
+    """In `stim log`: an arm ended.
+
+    stop_sent: Whether the port took the stop command.
+    logged: The Unix time.
+    """
+
     type: Literal["disarm"]
     target: str
     reason: str
@@ -262,18 +398,32 @@ class Disarm(TypedDict):
 
 
 class ArmInForce(TypedDict):
+    """One armed target.
+
+    expires_in: The seconds that are left.
+    pulses_left, charge_left: The budget that is left, or null if there is no limit. Charge is in mC.
+    today: The dose of the last 24 h.
+    """
+
     target: str
     backend: str
     session: str | None
     sid: str | None
     expires_in: float
-    pulses_left: float | None  # null if there is no limit
+    pulses_left: float | None
     charge_left: float | None
     check_signal: bool
     today: Mapping[str, float]
 
 
 class StimStatus(TypedDict):
+    """What is armed, from `stim status`, `stim arm` and `stim disarm`.
+
+    why_disarmed: Why each target's last arm ended.
+    loops: The software targets that are in use.
+    disarmed, stopped: From `stim disarm`: the targets that it disarmed, and those whose loops it stopped.
+    """
+
     type: Literal["stim_status"]
     armed: bool
     arms: Sequence[ArmInForce]
@@ -284,6 +434,11 @@ class StimStatus(TypedDict):
 
 
 class Target(TypedDict):
+    """A target with its [settings](settings.md#keys-of-a-target), from `stim targets`.
+
+    usable, reason: Whether it can be used, and why not.
+    """
+
     type: Annotated[Literal["target"], IMPERSONAL]
     name: str
     usable: bool
@@ -302,6 +457,12 @@ class Target(TypedDict):
 
 
 class Check(TypedDict):
+    """One finding of `doctor`.
+
+    result: `ok`, `note`, `warn` or `fail`. A note concerns something that only some users need.
+    ok: False only for `fail`.
+    """
+
     type: Literal["check"]
     name: str
     result: str
@@ -311,6 +472,13 @@ class Check(TypedDict):
 
 
 class Key(From):
+    """Where a credential comes from, from `key`. It never holds the secret.
+
+    from: `environment`, `file`, or null if there is none.
+    stored: Whether `keys.json` has one.
+    variables: The environment variables that would give it.
+    """
+
     type: Annotated[Literal["key"], IMPERSONAL]
     name: str
     stored: bool
@@ -318,6 +486,12 @@ class Key(From):
 
 
 class Training(TypedDict):
+    """A step of `emotiv train`.
+
+    step: `ready`, `go`, `accepted`, `failed` or `saved`.
+    action: The mental command of this round.
+    """
+
     type: Literal["training"]
     t: float
     profile: str
@@ -328,13 +502,39 @@ class Training(TypedDict):
     rounds: NotRequired[int]
 
 
+class Overview(TypedDict):
+    """What `neuro` writes when it is given no command."""
+
+    type: Literal["overview"]
+    version: str
+    subject: str | None
+    source: str | None  # the saved one
+    calibrated: bool
+    sessions: Sequence[
+        Record
+    ]  # those that are running, each with session, state, source, subject and recording
+    armed: list[str]  # the names of the armed targets
+    past_sessions: int | None  # how many the history has; null if it cannot be read
+    last_began: float | None  # when the newest of them began, in Unix time
+    problems: list[str]  # what could not be read
+    next_step: str  # what to do next, in words
+    next_command: str
+
+
 class Completion(TypedDict):
+    """A shell's completion script, from `completion --json`."""
+
     type: Annotated[Literal["completion"], IMPERSONAL]
     shell: str
     text: str
 
 
 class ManualPage(TypedDict):
+    """A page of the manual, from `man`.
+
+    format: `markdown` or `roff`.
+    """
+
     type: Annotated[Literal["manual_page"], IMPERSONAL]
     name: str
     title: str
@@ -344,11 +544,18 @@ class ManualPage(TypedDict):
 
 
 class Folder(TypedDict):
+    """An installed folder, from `man`, `recipes` or `skills` with `--path --json`."""
+
     type: Annotated[Literal["manual_path", "recipe_path", "skill_folder"], IMPERSONAL]
     path: str
 
 
 class Recipe(TypedDict):
+    """A recipe, from `recipes`.
+
+    text: Its script, from `recipes NAME --json`.
+    """
+
     type: Annotated[Literal["recipe"], IMPERSONAL]
     name: str
     summary: str
@@ -358,6 +565,12 @@ class Recipe(TypedDict):
 
 
 class Skill(TypedDict):
+    """A skill for agents, from `skills`.
+
+    path: Its folder.
+    text: Its text, from `skills NAME --json`.
+    """
+
     type: Annotated[Literal["skill"], IMPERSONAL]
     name: str
     description: str
@@ -365,7 +578,18 @@ class Skill(TypedDict):
     text: NotRequired[str]
 
 
+# Measuring
+
+
 class Metric(TypedDict):
+    """A row of [the list of metrics](metric-list.md), from `metrics --list`.
+
+    needs, min_window: The electrodes of its overall value, and its shortest window in seconds.
+    slow: True if it takes too long to measure at every short hop.
+    source, checked: Where it comes from, and the implementation that a test compares it with.
+    contrast, passed: For a score: the change that it must show, and whether it did.
+    """
+
     type: Annotated[Literal["metric"], IMPERSONAL]
     name: str
     group: str

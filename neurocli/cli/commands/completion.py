@@ -85,9 +85,25 @@ def _within(before: list[str], begun: str) -> dict[str, str]:
         return {}
     if begun.startswith("-"):
         return {flag: option.help or "" for flag, option in options.items()} | _HELP
-    inner = {} if rest else tree.subcommands(command)
-    described = {name: tree.description(each).partition("\n")[0] for name, each in inner.items()}
-    return described | dict.fromkeys(_values(" ".join(before)), "")
+    if name == "help":
+        return _topics(rest)
+    return ({} if rest else _subcommands(command)) | dict.fromkeys(_values(" ".join(before)), "")
+
+
+def _subcommands(command: Any) -> dict[str, str]:
+    return {
+        name: tree.description(each).partition("\n")[0] for name, each in tree.subcommands(command).items()
+    }
+
+
+def _topics(before: list[str]) -> dict[str, str]:
+    from neurocli.api.manual import topics
+
+    if not before:
+        return topics() | SUMMARIES
+    if len(before) > 1:
+        return {}
+    return _subcommands(load_command(before[0])) if before[0] in SUMMARIES else topics(before[0])
 
 
 def _options(command: Any) -> dict[str, Any]:

@@ -7,7 +7,8 @@ import typer
 
 from neurocli.api import manual as api
 from neurocli.cli import options as opt
-from neurocli.cli.output import Output, print_page, print_path
+from neurocli.cli.commands.help import show
+from neurocli.cli.output import Output, print_path
 from neurocli.records.notices import tell
 from neurocli.records.types import Record
 
@@ -20,22 +21,22 @@ def man(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[PAGE]", help="A command; records, config or safety; or a guide, like sleep.md."
+            metavar="[PAGE]", help="A command; records, config or safety; or a topic of neuro help."
         ),
     ] = None,
-    list_: Annotated[bool, typer.Option("--list", help="List the pages and guides.")] = False,
+    list_: Annotated[bool, typer.Option("--list", help="List the pages.")] = False,
     path: Annotated[
         bool, typer.Option("--path", help="Print only its file, or the folder for MANPATH.")
     ] = False,
     json: opt.Json = False,
     text: opt.Text = False,
 ) -> None:
-    """Read the manual.
+    """Read a command's man page, or any part of the manual.
 
     Examples:
       neuro man
       neuro man when
-      neuro man docs/stimulation.md
+      neuro man stimulation
       neuro man --list
     """
     output = Output(json, text)
@@ -45,12 +46,12 @@ def man(
     elif path:
         print_path("manual_path", page["path"] if name else str(api.folder()), json)
     elif json or page["format"] == "markdown":
-        print_page(page, output, json, _guide)
+        show(page, output, json)
     elif program := shutil.which("man"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and man would inherit that
         os.execv(program, ["man", page["path"]])
     elif page["name"] in _WRITTEN_FROM:
-        print_page(api.page(_WRITTEN_FROM[page["name"]]), output, json, _guide)
+        show(api.page(_WRITTEN_FROM[page["name"]]), output, json)
     else:
         _help_instead(page["name"])
 
@@ -67,9 +68,3 @@ def _table(pages: list[Record]) -> object:
     from neurocli.views.text import column_table
 
     return column_table(("page", "what it covers"), ((page["name"], page["title"]) for page in pages))
-
-
-def _guide(text: str) -> object:
-    from neurocli.views.markdown import SafeMarkdown
-
-    return SafeMarkdown(text)
