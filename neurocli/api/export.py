@@ -38,6 +38,12 @@ _LOOKAHEAD = 200  # records searched for the first time, which marks the start
 class Export(Stage):
     """Convert a recording for another program. Labels, pulses and gaps become annotations.
 
+    EDF and BDF hold channel names of 16 ASCII characters and labels of 512 bytes, and pad their last data
+    record under BAD_ACQ_SKIP. FIF holds ASCII channel names. EEG whose rate or channels change goes on in
+    NAME.eeg2.edf or the like. BIDS names take only letters and digits, and there --force replaces one run.
+
+    Samples wait in a temporary file beside the target, at 8 bytes a value.
+
     Examples:
       neuro export sample.jsonl sample.edf
       neuro export sample.jsonl study/ --subject 01 --ses 1 --task rest --run 1

@@ -1,4 +1,9 @@
-"""The skills: instructions that teach an agent to use neuro, in the Agent Skills layout."""
+"""The skills: instructions that teach an agent to use neuro, in the Agent Skills layout.
+
+A skill has 300 to 600 words, with its cautions first, since a small model's context may clip the end. The
+tests run each paragraph of its `sh` blocks, which must end by itself, exit 0 and, through `jq`, print no
+null.
+"""
 
 from pathlib import Path
 

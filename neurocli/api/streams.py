@@ -108,6 +108,8 @@ class Stream(Stage):
 
     Given -s twice, as in -s a -s b, it merges the sessions, and a condition can then say a.alpha and b.alpha.
 
+    A session that it starts itself ends 2 s after its last reader.
+
     Examples:
       neuro stream --for 2s
       neuro stream metrics --for 5s | jq -c --unbuffered '.alpha // empty'

@@ -58,6 +58,11 @@ class Timeline:
 class LslBridge(Bridge):
     """Offer samples, markers and metrics as Lab Streaming Layer streams, to your programs on this machine.
 
+    NAME-eeg, NAME-ppg and so on have float32 samples. NAME-markers has each label's text, gesture:NAME, and
+    stim:TARGET for a pulse that was sent. NAME-metrics has a channel for each overall metric, and reopens if
+    new ones come. NAME-decision-DECODER has the probability of each class. A missing or spoiled value is NaN.
+    A recording is stamped with the time at which it is played.
+
     Examples:
       neuro bridge lsl
       neuro stream | neuro filter --band 1-40 | neuro bridge lsl --name clean

@@ -38,6 +38,11 @@ def address(parts: Iterable[str]) -> str:
 class OscBridge(Bridge):
     """Send metrics, decisions, gestures, labels and triggers as Open Sound Control, like /neuro/metrics/alpha.
 
+    After the prefix, /metrics/KEY, /channels/CHANNEL/KEY and /decision/NAME/CLASS carry a float, and
+    /samples/STREAM a float for each channel. /decision/NAME carries the class (empty on bad signal),
+    /gesture/NAME its action, /label its text, and /trigger its reason. Names are percent-encoded, so EEG 1 is
+    EEG%201. Triggers and gestures that are read back from a recording are not sent.
+
     Examples:
       neuro bridge osc --to 127.0.0.1:57120
       neuro replay sample.jsonl | neuro metrics --hop 0.1 --only alpha | neuro bridge osc

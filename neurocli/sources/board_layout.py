@@ -1,4 +1,8 @@
-"""Which rows of which BrainFlow buffer make each stream, and what a model must be told to fill them."""
+"""Which rows of which BrainFlow buffer make each stream, and what a model must be told to fill them.
+
+The Athena's counters were read off a real headset's packets in OpenMuse
+(github.com/DominiqueMakowski/OpenMuse).
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,7 @@
-"""Any Lab Streaming Layer stream as a source, with the other streams of the same headset."""
+"""Any Lab Streaming Layer stream as a source, with the other streams of the same headset.
+
+If the first timestamps are over 5 s from now, the times of arrival are used instead, with a warning.
+"""
 
 import contextlib
 import time

@@ -71,6 +71,9 @@ class PulseBlocks:
 
     BrainFlow releases a block after any two of the three lights. With three, the counter runs 1 2 2 3 4 4:
     the last block of a value has its infrared, and a lone block's red comes with the block after it.
+
+    This delays the PPG, but not its times, by one block of 94 ms. A BLED112 dongle and `playback-file` go
+    without.
     """
 
     def __init__(self) -> None:

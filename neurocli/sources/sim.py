@@ -1,4 +1,8 @@
-"""`sim`: a seeded person who follows instructions, and announces everything they do with a label."""
+"""`sim`: a seeded person who follows instructions, and announces everything they do with a label.
+
+In a session they follow an instruction's English text within 2.5 s, so at `--speed max` they hear it too
+late. They do not pace their breath. With a script they follow only that, and training cues.
+"""
 
 import math
 import re

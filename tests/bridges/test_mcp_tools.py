@@ -63,10 +63,11 @@ def has_ended(process):
 
 
 def test_the_docs_map_every_tool_of_eeg_mcp_and_name_all_of_ours():
-    page = (Path(__file__).parents[2] / "docs" / "mcp.md").read_text()
-    ours, _, mapping = page.partition("## Coming from eeg-mcp")
+    page = (Path(__file__).parents[2] / "docs" / "integrations.md").read_text()
+    ours, _, mapping = page.partition("| eeg-mcp | neuro |")
     rows = [line.split("|")[1:3] for line in mapping.splitlines() if line.startswith("| `")]
-    assert sorted(name for row in rows for name in re.findall(r"`(\w+)`", row[0])) == sorted(EEG_MCP.split())
+    renamed = {name for row in rows for name in re.findall(r"`(\w+)`", row[0])}
+    assert set(EEG_MCP.split()) - set(TOOLS) <= renamed <= set(EEG_MCP.split())
     for _, mapped in rows:
         assert set() < set(re.findall(r"`(\w+)`", mapped)) <= set(TOOLS), mapped
     assert set(TOOLS) <= set(re.findall(r"`(\w+)`", ours))

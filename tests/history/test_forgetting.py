@@ -108,7 +108,7 @@ def test_every_entry_of_the_home_is_declared_and_documented():
     named = set(re.findall(r'(?:config\.folder\(|subject_folder\(|home\(\) / )f?"([\w.-]+)', code))
     assert len(named) > 15
     assert named - HOME.keys() == set()
-    page = (ROOT / "docs" / "sessions.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "sources.md").read_text(encoding="utf-8")
     documented = tuple(re.findall(r"`([\w.]+)/?`", page.partition("## The home")[2].partition("\n## ")[0]))
     assert [name for name in HOME if not name.startswith(documented)] == []
 

@@ -30,6 +30,9 @@ def train(
 ) -> None:
     """Train neutral and push in turn, and save the profile. Stop any session on the headset first.
 
+    A round takes about 8 s, and is tried up to three times. The profile is saved only at the end. Load it
+    with neuro start emotiv -o profile=NAME.
+
     Examples:
       neuro emotiv train
       neuro emotiv train --profile desk --rounds 5

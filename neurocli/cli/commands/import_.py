@@ -30,6 +30,13 @@ def import_(
 ) -> None:
     """Add recordings to the history, each once. The files stay where they are.
 
+    Each file's outcome is imported, known, moved, completed (its session lacked some metrics or labels, or
+    had older formulas), replaced (it has grown, or was read with other options) or skipped (it has only
+    annotations). If a file fails, the rest finish, and the exit status is 1.
+
+    Afterwards, neuro session FILE and neuro compare use what is stored, unless the file or the options
+    change.
+
     Examples:
       neuro import sample.jsonl
       neuro import sample.jsonl --subject 01 --task rest --run 1

@@ -21,6 +21,10 @@ def inspect(
 ) -> None:
     """Show what a file holds: its format, streams, rates, length, labels and gaps.
 
+    A table may be split by commas, semicolons, tabs or spaces, with at most 2,048 columns and 256 KiB a line.
+    A cell that is no number is a missing sample. An archive may unpack to 64 GiB, and past 16 MiB to at most
+    250 times its size.
+
     Examples:
       neuro inspect sample.jsonl --labels
       neuro inspect numbers.txt --rate 200 --channels Cz

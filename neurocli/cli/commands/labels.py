@@ -49,6 +49,9 @@ def edit(
 ) -> None:
     """Change a label's text, time, length or note.
 
+    The change reaches the history, the search and later exports, and importing again does not undo it.
+    Recordings are never rewritten, so a replay shows the old label, as do saved reports and conversations.
+
     Examples:
       neuro label cofee
       neuro labels edit "$(neuro labels label:cofee | jq .id)" coffee

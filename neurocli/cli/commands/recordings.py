@@ -51,6 +51,10 @@ def export(
 ) -> None:
     """Write a copy that neuro-mcp opens: its database, and an annotated FIF file of each recording.
 
+    Start neuro-mcp with the DATABASE_URL that it prints. Run it again to add new recordings, or after moving
+    the folder; annotations made in neuro-mcp stay. Recordings that are gone, hold no raw signal or are
+    Parquet are left out.
+
     Examples:
       neuro import sample.jsonl && neuro recordings export for-neuro-mcp
     """

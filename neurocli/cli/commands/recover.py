@@ -31,6 +31,10 @@ def recover(
 ) -> None:
     """Finish recordings that a crash, a power cut or a full disk interrupted.
 
+    It leaves alone what is still being written, and goes on past a failure, to exit 1 at the end. A cut
+    .jsonl loses its torn last line, in place. What can be read of a cut .jsonl.gz goes to
+    NAME.recovered.jsonl.gz. Give a capture as FILE if it was moved, or is from another home.
+
     Examples:
       neuro recover
       neuro recover --list

@@ -58,6 +58,11 @@ def start(
 ) -> None:
     """Start a session on a headset, a file or the simulator. It lasts until neuro stop.
 
+    Starting the same source again succeeds. A board takes its serial port, IP address, or Bluetooth address
+    or name after a colon, and these options with -o: serial_port, mac_address, serial_number, timeout,
+    other_info, master_board, ip_protocol, streams, and ip_address, ip_port and file (each also with _aux and
+    _anc). LSL takes timeout (5 s, at most 30). For the simulator's options, see neuro replay --help.
+
     Examples:
       neuro start sim
       neuro start cyton:/dev/ttyUSB0 --wait 2m --highpass 1 --reference average

@@ -1,4 +1,8 @@
-"""Sorts a file's signals into streams and trigger channels."""
+"""Sorts a file's signals into streams and trigger channels.
+
+An unknown name with a unit of voltage is EEG. EEG is never resampled, so signals off its commonest rate go to
+`aux`. In any other stream, slower signals repeat their values to match the fastest.
+"""
 
 import re
 from collections import Counter

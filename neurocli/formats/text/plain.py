@@ -1,4 +1,10 @@
-"""Any other table: its columns are told apart by a maker's layout, their names, or else their values."""
+"""Any other table: its columns are told apart by a maker's layout, their names, or else their values.
+
+Values are judged on the first megabyte or so. A column that holds Unix times or only rises is the time; one
+that rises by one is a counter; one of words or a few whole numbers that seldom change is a marker. A constant
+one is a dead electrode if it lies between signals or far from 0, or if it is 0 and comes just before the
+signals or makes them 8, 16, 32 or 64. A `Trigger` that changes on most rows is an analogue input.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,10 @@
-"""Turns the messages of the streams that Cortex granted into records."""
+"""Turns the messages of the streams that Cortex granted into records.
+
+Cortex has no delta, so shares are of four bands; `_abs` is its µV²/Hz, and beta is its two beta bands added.
+A sensor is good if its contact and EEG quality are both at least 0.5. The overall bands use only good
+sensors, and scores are null unless half are good. An MN8's `attention` is `focus`, and its `cognitiveStress`
+is `stress`.
+"""
 
 import math
 import re

@@ -1,4 +1,9 @@
-"""The metrics of a merged stream: each person's own, at the same moments, and the coherence between them."""
+"""The metrics of a merged stream: each person's own, at the same moments, and the coherence between them.
+
+Coherence is estimated from segments of a quarter of the window, at most 1 s, without the first three
+harmonics of the mains, also where they alias. It is averaged over clean electrodes, and then over each two
+people. A record's `quality` is the lowest of theirs.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
