@@ -11,8 +11,13 @@ INTRODUCTION = """\
 
 <!-- Written by `make docs` from the registry in neurocli/stages/metrics. Edit that, not this page. -->
 
-`neuro metrics --list` shows the same. [Metrics](metrics.md) explains windows, artefacts and nulls. A group's
-name works in `--only`, as does `bands`.
+`neuro metrics --list` shows the same. [Measuring](measuring.md#metrics) explains windows, artefacts and nulls. A
+group's name works in `--only`, as does `bands`.
+
+An overall value is the mean over its electrodes, without those in `left_out`. An electrode is left out if it is noisy
+from the start or for three quarters of 10 s, or has had a fault for 3 s; blinks never count. It returns after 5 s of
+good signal, or once it is bad under 30% of the time. An artefact on any electrode in use spoils the value. With eight
+or more electrodes, while under half are affected, each of those counts with its last clean reading instead.
 
 **Needs** names the electrodes of the overall value, and the shortest window. **Checked** is the independent
 implementation that a test compares the metric with on real recordings, and the relative tolerance.
@@ -20,7 +25,27 @@ implementation that a test compares the metric with on real recordings, and the 
 checked against the papers.
 """
 NOTES = {
-    "scores": "Ratios on a scale of 0 to 1, not readings of a mind. See [how they move](validation.md#scores).",
+    "spectrum": """\
+The spectrum is Welch's, from half-overlapping Hann segments of 2 s (or the window, if shorter), each without its mean.
+A band excludes its upper edge, and ends at the Nyquist frequency. Hum at 50 and 60 Hz and their second and third
+harmonics is always fitted and subtracted first, so `gamma` lacks about the last hertz below 50 Hz.
+
+You may add 16 [bands of your own](measuring.md#bands-of-your-own). Such a band's share is of the power in 1–50 Hz plus
+any part of the band outside that. `--band` overrides a band of the same name in the settings. The history keeps only
+their overall values, and decoders do not learn from them.""",
+    "scores": """\
+Ratios on a scale of 0 to 1, not readings of a mind. See [how they move](validation.md#scores). Without calibration, an
+ordinary person at a screen is near 0.5. Each electrode contributes its newest 4 s of clean signal (or one window, if
+longer) from the last 10 s. Without ECG or PPG, `stress` is the headset's own, and `stress_from` names the vendor.""",
+    "body": """\
+These do not depend on `--window`. The heart is read from the clearest channel of the ECG, or else the PPG. An interval
+is doubtful if a beat has an unusual shape, comes early or was missed. A value is null if over 25% of the time is
+doubtful (20% for variability), or the signal has been absent for 3 s; after that, it starts afresh.
+
+Tilt needs `acc_x`, `acc_y` and `acc_z` in g, mg or m/s². A Muse is recognised by having at least half of its
+electrodes among TP9, AF7, AF8 and TP10. For other sensors, records have `"pose_from": "rest"`, upright is the median of
+the first 120 still seconds, and y is assumed to point left (or x forward, if y is vertical). The two kinds of angle are
+never pooled.""",
     "research": f"Only with `--research`. {RESEARCH_NOTICE} Several of these findings have not been replicated.",
 }
 

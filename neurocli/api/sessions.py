@@ -82,6 +82,8 @@ def start(
     Each of `markers`, like `lsl:PsychoPy`, is a stream whose markers become labels.
     `filters` may have `band`, `highpass`, `lowpass`, `notch` and `reference`, as `neuro filter` takes them. They
     apply wherever the session is measured, in place of those in the settings; its samples stay raw.
+
+    `speed=None` plays a file or the simulator at full speed.
     """
     from neurocli.sources.spec import parse_source
 

@@ -101,6 +101,8 @@ def train(
 
     Each of `refs` is searched for `labels`, or is `CLASS=REF`, all of which is of that class. `kind` is `state`
     or `evoked`, and `window` the seconds that a decision looks at; both follow from the labels unless given.
+
+    It needs the extra `train`. `neurocli.run("decode NAME", data)` then uses the decoder.
     """
     config.checked_name(name, "decoder name")
     named = [_split(os.fspath(ref)) for ref in ([refs] if isinstance(refs, str) else refs)]

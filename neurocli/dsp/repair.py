@@ -3,6 +3,9 @@
 Each frame is split by its Fourier transform. Blinks are sought below alpha and bursts above it, so a swell of alpha
 is never taken for either. A frame that has one is then repaired in each band by itself, to tighter limits. So a
 blink costs little of the faster rhythms, even with few channels.
+
+meegkit's ASR is not used: it rebuilds all frequencies together, needs a high-passed signal, and its result
+depends on the chunks.
 """
 
 from collections.abc import Sequence

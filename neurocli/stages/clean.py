@@ -29,6 +29,12 @@ _EOG_WAIT_SECONDS = 2.0
 class Clean(Stage):
     """Repair blinks and bursts, 0.75 s behind the signal. What is measured afterwards is another measure.
 
+    Without --baseline, it holds back the first 10 s to learn from, and goes on learning until it has seen a
+    clean minute, or four minutes in all. A baseline should be recorded with the electrodes as they sit now.
+
+    Eye channels, if there are any, are first regressed out below 7 Hz. With only one EEG channel, a repair
+    removes the whole band. A `repair` record follows each stretch that was changed.
+
     Examples:
       neuro clean sample.jsonl | neuro metrics --summary
       neuro clean sample.jsonl --baseline sample.jsonl | jq -c 'select(.type == "repair")'

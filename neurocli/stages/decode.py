@@ -34,6 +34,10 @@ class _Excerpts:
 class Decode(Stage):
     """Say which class the signal is in, by a decoder that `neuro train` has made. Bad signal gives null.
 
+    The input needs the decoder's channels, at over twice the highest frequency that it uses: 40 Hz for a
+    state, and 20 Hz for a response. A label may arrive a minute late. --score counts the windows that lie
+    wholly within a label; for --flicker, labels like 20Hz, 20 Hz or 20.
+
     Examples:
       neuro train eyes open='sample.jsonl#label:eyes open' closed='sample.jsonl#label:eyes closed'
       neuro decode eyes sample.jsonl | neuro when 'p.closed > 0.8' --for 2s

@@ -1,4 +1,10 @@
-"""Filtering, re-referencing, channel picks and decimation of the EEG."""
+"""Filtering, re-referencing, channel picks and decimation of the EEG.
+
+A filter would make a railed channel look quiet, so `bad` comes from the raw samples: a missing sample at
+once, a rail on its third sample, a flat channel within 0.7 s. The mark lasts for the header's `settling`.
+Each channel starts as if its first value had always been there, also after a gap or a fault. Before
+decimation comes an elliptic low-pass, flat to 80% of the new Nyquist frequency and 70 dB down from it.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -51,6 +57,13 @@ def _references(text: str) -> list[str] | Literal["average"]:
 @dataclass
 class Filter(Stage):
     """Filter, re-reference, pick or decimate the EEG. With no option: 1-40 Hz, without the mains.
+
+    With any option, only what you ask for is done. Edges are Butterworth, 3 dB down at the given frequency,
+    and notches have a Q of 30. --notch auto looks at the first 2 s, and removes both 50 and 60 Hz if neither
+    stands out. With --zero-phase, the edges are MNE's default FIR filter, which keeps the whole band.
+
+    The reference leaves out bad and lastingly noisy channels, and may use channels that --pick drops. The
+    unfiltered EEG is never passed on: to keep it, put `tee raw.jsonl` before the filter.
 
     Examples:
       neuro stream --for 5s | neuro filter --band 1-40 --notch auto | neuro psd

@@ -99,6 +99,14 @@ class Picker:
 class Phase(Stage):
     """Forecast an oscillation from its past, and write triggers timed to one phase of it.
 
+    Each trigger's `at` is the coming moment of that phase. --at also takes peak, falling (90), trough and
+    rising (270). The band starts at 0.1 Hz or more, and the lead is at most 1 s. The forecast's amplitude
+    shrinks with its uncertainty, so it is lower than the wave's own. After bad signal, it waits for four good
+    cycles.
+
+    --evaluate judges a recorded pulse against the phase that it was aimed at, unless you give --at. For a
+    JSONL file, --channel and --band default to those of its first aimed pulse.
+
     Examples:
       neuro stream --for 10s | neuro phase --band 8-12 --channel TP9 --at 0 | neuro stim send
       neuro phase sample.jsonl --channel TP9-AF7,AF8 --at 180 --min-interval 1s

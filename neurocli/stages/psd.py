@@ -35,6 +35,10 @@ class _Mean:
 class Psd(SpectrumStage):
     """Measure the power spectrum of each channel, in µV²/Hz. A bad channel gives null.
 
+    It uses Welch's method, with half-overlapping Hann segments. Averages leave out windows with a blink or
+    muscle; a channel that has one in every window is averaged anyway, and named in `artifacts`. A label with
+    no duration lasts until the next, and one that arrives late counts from its arrival.
+
     Examples:
       neuro psd sample.jsonl --summary --band 1-45 --text
       neuro psd sample.jsonl --by label --band 1-45 --text

@@ -38,6 +38,9 @@ Verdict = dict[str, Any]
 class Quality(Stage):
     """Say whether each electrode is good, noisy, flat or railed, with its mains and artefact shares.
 
+    The window may be 0.5 to 30 s. A channel that an earlier stage marked as bad is never good. If a headset
+    gives no EEG, its own reports of contact are passed on.
+
     Examples:
       neuro stream --for 5s | neuro quality
       neuro quality sample.jsonl --hop 2 | jq -c '.channels | map_values(.state)'

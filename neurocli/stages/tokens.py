@@ -23,6 +23,13 @@ MAX_LEVELS = 65536
 class Tokens(SpectrumStage):
     """Turn band power into integers for a sequence model. The header has the vocabulary.
 
+    The layout is that of eeg-mcp: token = (channel × bands + band) × levels + level, where the level is the
+    band's power in dB, in equal steps from --floor to --ceiling. A bad channel's tokens are null.
+
+    The bands are delta (1-4 Hz), theta (4-8), alpha (8-13), beta (13-30) and gamma (30-45), integrated over a
+    Welch spectrum with 1 s segments, so they differ a little from those of `metrics`. The default scale ends
+    at 100 µV²: raise --ceiling to tell strong rhythms apart.
+
     Examples:
       neuro stream --for 5s | neuro tokens --bands theta,alpha --levels 16 --ceiling 40
       neuro filter sample.jsonl | neuro tokens --flat | jq 'select(.type == "tokens") | .tokens[]'

@@ -45,6 +45,13 @@ _USUAL_WINDOW, _BLINK_SECONDS = 2.0, 1.0
 class When(Stage):
     """Write a trigger once for each episode in which a condition holds. Null never satisfies one.
 
+    For the language, see: neuro help conditions. It consumes metrics and incoming triggers, so a `when`
+    before a --gate needs --pass.
+
+    --exec runs /bin/sh with the record on stdin, in NEURO_RECORD (without channels), and by field, as in
+    NEURO_T or NEURO_TP9_ALPHA. Commands run one at a time, and their output goes to stderr. If one fails,
+    `when` warns, goes on, and exits 1 at the end.
+
     Examples:
       neuro metrics sample.jsonl | neuro when 'alpha > 0.4' --for 2s --cooldown 5s
       neuro metrics sample.jsonl | neuro when 'TP9.alpha > 0.5' --until 'TP9.alpha < 0.3'

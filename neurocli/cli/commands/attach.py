@@ -24,6 +24,14 @@ def attach(
 ) -> None:
     """Keep a pipeline running on a session, and publish the records that it writes.
 
+    A line of only stages goes to `neuro run`, and any other to `sh -c`, in your directory and environment.
+    Write neuro before a stage that shares its name with a program, such as sleep. To read other records,
+    begin the line with a `neuro stream` of your own. If it ends within its first few seconds, it is not
+    attached. Attaching the same line again changes nothing.
+
+    Its samples are seen only with `neuro stream --via NAME`. Its other records also reach every reader of
+    their type, marked with `via`. Records that came from the session are not published again.
+
     Examples:
       neuro attach slow 'filter --band 1-40 | metrics --window 4 --only bands'
       neuro stream --via slow --for 5s

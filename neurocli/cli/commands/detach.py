@@ -18,6 +18,9 @@ def detach(
 ) -> None:
     """End an attached pipeline, and whatever it started.
 
+    Its input is closed, and its process group gets SIGTERM, then SIGKILL 2 s later. Readers of its name end
+    too.
+
     Examples:
       neuro detach slow
     """

@@ -25,6 +25,12 @@ def processors(
 ) -> None:
     """List the stages, plugins and attached pipelines; show what one wrote lately, or reset it.
 
+    `output` gives a pipeline's last 50 records and 50 other lines. `reset` also revives one that was disabled
+    for ending ten times; ten minutes of running clear that count.
+
+    Above 8,000 EEG samples a second (16 channels at 500 Hz), the standard pipeline leaves out the metrics
+    that `neuro metrics --list --json` marks as slow.
+
     Examples:
       neuro processors
       neuro processors output standard

@@ -27,6 +27,9 @@ def run(
 ) -> None:
     """Run a pipeline in one process. It gives the records that the shell's pipes would, sooner.
 
+    `stream` and `replay` can only come first, and `publish`, `record` and `export` only last. --session and
+    --subject go to every stage that takes them. The stages share one core, so a slow one holds up the others.
+
     Examples:
       neuro run 'filter --band 1-40 | metrics --summary' sample.jsonl
       neuro run "stream --for 10s | metrics --only alpha | when 'alpha > 0.4' --for 2s | stim send"

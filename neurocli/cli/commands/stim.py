@@ -68,6 +68,10 @@ def arm(
 ) -> None:
     """Let one target fire for a while, on this session. Hardware asks for a typed confirmation.
 
+    A serial port is opened and locked, which keeps out other programs that also lock it. The stop command, or
+    a zero byte, is sent first. A port that vanishes, or does not take a whole command at once, disarms the
+    target.
+
     Examples:
       neuro stim arm
       neuro stim arm --target box --for 10m --pulses 200
@@ -165,6 +169,8 @@ def train(
     text: opt.Text = False,
 ) -> None:
     """Send evenly spaced pulses. A refusal, a disarm, a clench, Ctrl-C or Ctrl-Z stops it before the next.
+
+    Pulses are at least 5 ms apart. If one is late, by max_age at most, the rest move back with it.
 
     Examples:
       neuro stim train --count 20 --rate 10

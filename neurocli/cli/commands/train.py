@@ -45,6 +45,14 @@ def train(
 ) -> None:
     """Train a decoder on your own labels, and say whether it beats chance. `neuro decode` then runs it.
 
+    Labels of 1 s or more, or 8 s or more apart, make a state decoder; others make an evoked one. The first
+    recording sets the channels, at most 128. The first half second of each block is skipped, as are windows
+    with a bad channel. If most blocks in the history have no raw EEG, it learns from the stored metrics, and
+    says so.
+
+    Training under the same name replaces a decoder. If the old one was usable and the new one is not, the old
+    one is kept as NAME.previous.
+
     Examples:
       neuro train eyes sample.jsonl --labels 'eyes open,eyes closed'
       neuro train --list

@@ -34,6 +34,11 @@ class Gestures(Stage):
 
     To confirm, keep your eyes still for 2 s and blink twice, firmly. To cancel, bite and hold for 2 s.
 
+    --wait prints the gesture and exits 0. It exits 1 at no, at cancel, at the end of the input or at the
+    timeout, which in a file is recording time. Given a gesture's name, it takes chance ones too. Replayed
+    gestures answer no prompt, so rehearse on sim. In a `while read` loop, add < /dev/null so that it reads
+    the session.
+
     Examples:
       neuro gestures sample.jsonl
       neuro gestures sample.jsonl | jq -r '.action // empty'

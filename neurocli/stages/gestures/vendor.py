@@ -1,4 +1,8 @@
-"""Gestures from a headset's own detections: its `face` and `command` records."""
+"""Gestures from a headset's own detections: its `face` and `command` records.
+
+Where there are any, blinks and winks come from them. A firm double blink in raw EEG still gives its own
+`confirm`.
+"""
 
 import math
 

@@ -43,6 +43,13 @@ _LEAST_CALIBRATED_SHARE = 0.2
 class Metrics(Averaging):
     """Measure bands, complexity, scores, heart and head, overall and per channel. Bad signal gives null.
 
+    A record has every metric that its streams allow. The window may be 0.25 to 600 s, and fills anew after a
+    gap. At a hop under 2/3 s, the slower metrics are refreshed only about once a second, unless --only names
+    them.
+
+    Averages take only clean values. --smooth starts anew at a gap, and Ctrl-C ends a live --summary. --by
+    label takes the windows that lie wholly within each label's block, and scores from 4 s into it.
+
     Examples:
       neuro stream --for 5s | neuro metrics --hop 0.1 --only alpha,focus --smooth 1s
       neuro metrics sample.jsonl --window 4 --hop 1 | jq '.channels.TP9.alpha // empty'
