@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,21 @@ CHECKED_OF_EACH_TYPE = 2
 _WRITTEN = re.compile(r'^\{"type":"(\w+)".*\}$', re.MULTILINE)
 _NAMED = re.compile(r"""type\\?["']?\s*:\s*\\?["'](\w+)""")
 _TEXT_FILES = (".jsonl", ".json", ".py", ".sh")
+# `neuro` itself, but it keeps a copy of its stdout. With `tee` it would no longer see a file or a terminal there.
+_TAPPED = """#!{python}
+import os
+from neurocli.cli.entry import main
+
+def write(fd, data, write=os.write):
+    done = write(fd, data)
+    if fd == 1:
+        with open(f"{folder}/{{os.getpid()}}.tap", "ab") as copy:
+            copy.write(data[:done])
+    return done
+
+os.write = write
+main()
+"""
 
 
 @cache
@@ -27,6 +43,29 @@ def faults(record):
     if isinstance(record.get("data"), list):
         record = record | {"data": [row[:4] if isinstance(row, list) else row for row in record["data"][:2]]}
     return [f"{error.json_path}: {error.message}" for error in _validator(record["type"]).iter_errors(record)]
+
+
+class Tap:
+    """Sees what each `neuro` of a shell line writes, whatever program or file it goes to."""
+
+    def __init__(self, neuro, folder):
+        self._folder = folder
+        folder.mkdir(exist_ok=True)
+        (folder / "neuro").write_text(_TAPPED.format(python=sys.executable, folder=folder))
+        (folder / "neuro").chmod(0o755)
+        neuro.env["PATH"] = f"{folder}{os.pathsep}{neuro.env['PATH']}"
+
+    def faults(self):
+        """Of what was written since the last call. Records with the same fields and kinds are checked once."""
+        shapes = {}
+        for copy in self._folder.glob("*.tap"):
+            text = copy.read_text(errors="replace")
+            copy.unlink()
+            for line in _WRITTEN.finditer(text[: text.rfind("\n") + 1]):
+                if line[1] in SCHEMA["$defs"]:
+                    record = json.loads(line[0])
+                    shapes[line[1], *((key, type(value)) for key, value in record.items())] = record
+        return [f"{record['type']} {fault}" for record in shapes.values() for fault in faults(record)]
 
 
 class Contract:

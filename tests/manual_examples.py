@@ -11,6 +11,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import psutil
 from harness import PATIENCE
 from terminals import take_terminal
 
@@ -20,8 +21,8 @@ from neurocli.table import NAMES
 
 ROOT = Path(__file__).resolve().parents[1]
 CTRL_C, CTRL_D = "\x03", "\x04"
-_WATCHED_SECONDS = 1.5  # time for a later stage to refuse what the first has sent
-_QUIET_SECONDS = 5  # `notify` shows nothing until its event comes
+_WATCHED_SECONDS = 1  # time for a later stage to refuse what the first has sent
+_QUIET_SECONDS = 2  # `notify` shows nothing until its event comes
 _LATE = re.compile(r"were refused; the last: it would be [\d.]+ ms late")
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
 # Any stage that fails, fails the line. Ctrl-C ends the stages with 130, and must spare the shell.
@@ -79,7 +80,7 @@ def _python(block):
     return f"python -c {shlex.quote(_AS_IN_A_NOTEBOOK)} {text}"
 
 
-def run_typed(neuro, line, answers, ended_by=None):
+def run_typed(neuro, tap, line, answers, ended_by=None):
     """What is wrong with it, if anything. `answers` are typed at their prompts.
 
     With `ended_by`, it must draw something, go on running, and end cleanly at that key.
@@ -104,13 +105,15 @@ def run_typed(neuro, line, answers, ended_by=None):
         fault = "a crash"
     elif re.search(r"\| jq\b", line) and re.search(r"^null\b", drawn, re.M):
         fault = "a null, which is what a wrong field gives"
+    if broken := tap.faults():
+        fault = f"a record breaks the schema: {broken[0][:300]}"
     return fault and f"$ {line}\n{fault}:\n{drawn[-500:]}"
 
 
 def _watch(process, terminal, answers, ended_by, is_quiet):
     raw, answered, pressed = b"", 0, False
     first_drawn = time.monotonic() + _QUIET_SECONDS if ended_by and is_quiet else None
-    deadline = time.monotonic() + PATIENCE
+    deadline, rested = time.monotonic() + 3 * PATIENCE, set()
     while True:
         has_ended = process.poll() is not None
         if select.select([terminal], [], [], 0.03)[0]:
@@ -124,10 +127,20 @@ def _watch(process, terminal, answers, ended_by, is_quiet):
                 os.write(terminal, answer.encode())
         if ended_by and not first_drawn and _plain(raw).strip():
             first_drawn = time.monotonic()
-        if first_drawn and not pressed and time.monotonic() > first_drawn + _WATCHED_SECONDS:
+        watched = time.monotonic() - first_drawn if first_drawn and not pressed else 0
+        if watched > PATIENCE / 3 or (watched > _WATCHED_SECONDS and _has_settled(process, rested)):
             pressed = bool(os.write(terminal, ended_by.encode()))
         if time.monotonic() > deadline:
             return _plain(raw), "it did not end" if raw else "it showed nothing"
+
+
+def _has_settled(process, rested):
+    """Whether each stage has been seen waiting. On a busy machine, a later one may still be starting."""
+    with contextlib.suppress(psutil.Error):
+        stages = psutil.Process(process.pid).children()
+        rested |= {stage for stage in stages if stage.status() == psutil.STATUS_SLEEPING}
+        return rested >= set(stages)
+    return False
 
 
 def _plain(raw):

@@ -1,9 +1,12 @@
 """Every example in the README, the docs and the help runs, on a terminal. `make test-examples` runs this."""
 
+import fcntl
+import os
 import re
 import shlex
 
 import pytest
+from contract import Tap
 from cortex_emulator import CLIENT_ID, SECRET
 from harness import wait_for
 from manual_examples import CTRL_C, CTRL_D, groups, run_typed
@@ -77,7 +80,7 @@ def aimed_at(stand_ins, line):
     return line
 
 
-def prepare(neuro, line, source):
+def prepare(neuro, tap, line, source):
     is_running = sessions.status()["state"] not in ("none", "stopped")
     if re.search(STARTS_A_SESSION, line):
         if is_running:  # a page lists several ways to start
@@ -88,18 +91,30 @@ def prepare(neuro, line, source):
             wait_for(lambda: sessions.status()["metrics"], "the session's first metrics")
     for pattern, before in SUPPOSED.items():
         if re.search(pattern, line):
-            run_typed(neuro, before, ANSWERS)
+            run_typed(neuro, tap, before, ANSWERS)
 
 
 @pytest.fixture(scope="session")
 def template(tmp_path_factory):
-    write_template(folder := tmp_path_factory.mktemp("template"))
-    return folder
+    """The first worker makes it for all."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with (base / "template.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (base / "template").exists():
+            write_template(draft := tmp_path_factory.mktemp("template"))
+            (base / "template").symlink_to(draft)
+    return base / "template"
 
 
-@pytest.mark.timeout(600)
+@pytest.fixture
+def tap(neuro, tmp_path_factory):
+    return Tap(neuro, tmp_path_factory.mktemp("tap"))
+
+
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", [name for name in GROUPS if not all(map(is_excused, GROUPS[name]))])
-def test_the_examples_run(neuro, template, name):
+def test_the_examples_run(neuro, tap, template, name):
     lines = [line for line in GROUPS[name] if not is_excused(line)]
     faults = []
     with world(neuro, template, lines) as stand_ins:
@@ -110,9 +125,9 @@ def test_the_examples_run(neuro, template, name):
             source = [stand_ins.cyton]
         for line in lines:
             typed = aimed_at(stand_ins, line)
-            prepare(neuro, line, source)
+            prepare(neuro, tap, line, source)
             key = CTRL_D if line.startswith("neuro chat") else CTRL_C
-            faults.append(run_typed(neuro, typed, ANSWERS, key if re.search(ENDLESS, line) else None))
+            faults.append(run_typed(neuro, tap, typed, ANSWERS, key if re.search(ENDLESS, line) else None))
         neuro.close()  # before the stand-ins go
     if any(faults):
         pytest.fail("\n\n".join(filter(None, faults)), pytrace=False)
@@ -124,10 +139,20 @@ def test_every_excuse_is_still_needed_and_all_the_help_was_found():
     assert set(NAMES) <= set(GROUPS)
 
 
+# `filter` passes on a record that is not its business, so here neuro writes what the schema forbids.
+PASSED_ON = """(neuro replay sim --for 1s; echo '{"type":"trigger","t":1,"why":7}') | neuro filter --band 1-40"""
+
+
 @pytest.mark.parametrize(
-    ("line", "key"),
-    [("neuro status | cat", None), ("echo '{}' | jq .alpha", None), ("echo once", CTRL_C)],
-    ids=["an early stage fails", "a wrong field", "it should have gone on"],
+    ("line", "key", "fault"),
+    [
+        ("neuro status | cat", None, "exit status 3"),
+        ("echo '{}' | jq .alpha", None, "a null"),
+        ("echo once", CTRL_C, "it ended by itself"),
+        (f"{PASSED_ON} | jq .type", None, "breaks the schema: trigger $.why"),
+        (f"{PASSED_ON} | grep -v trigger | neuro metrics", None, "breaks the schema: trigger $.why"),
+    ],
+    ids=["an early stage fails", "a wrong field", "it should have gone on", "before jq", "within a pipe"],
 )
-def test_a_faulty_example_is_caught(neuro, line, key):
-    assert run_typed(neuro, line, {}, key)
+def test_a_faulty_example_is_caught(neuro, tap, line, key, fault):
+    assert fault in run_typed(neuro, tap, line, {}, key)
