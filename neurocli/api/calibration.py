@@ -37,6 +37,18 @@ def _unguided(_: str) -> AbstractContextManager[Progress]:
     return contextlib.nullcontext(lambda _: None)
 
 
+def checked_seconds(seconds: float | None) -> float:
+    """The length of a guided block; the usual one for None."""
+    seconds = BLOCK_SECONDS if seconds is None else seconds
+    if not MIN_SECONDS <= seconds <= MAX_SECONDS:
+        raise UsageError(
+            "usage",
+            f"a block cannot last {seconds:g} s",
+            f"Give --for {MIN_SECONDS:g}s to {MAX_SECONDS / 60:g}m.",
+        )
+    return seconds
+
+
 def calibrate_session(
     session: str | None = None,
     seconds: float = BLOCK_SECONDS,
@@ -44,12 +56,7 @@ def calibrate_session(
     guide: Guide = _unguided,
 ) -> Record:
     """Takes a block with eyes open and one with eyes closed from a session, and stores the baseline."""
-    if not MIN_SECONDS <= seconds <= MAX_SECONDS:
-        raise UsageError(
-            "usage",
-            f"a block cannot last {seconds:g} s",
-            f"Give --for {MIN_SECONDS:g}s to {MAX_SECONDS / 60:g}m.",
-        )
+    checked_seconds(seconds)
     signal = streams.subscribe(session=session, subject=subject)
     with closing(cast(Generator[Record, None, None], signal)) as records:
         header = _eeg_header(records, "the session")

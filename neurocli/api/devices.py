@@ -17,6 +17,11 @@ _BLUETOOTH_SECONDS = 2.0
 def devices(with_lsl: bool = False) -> Iterator[Record]:
     """Every kind of source; then what is here now, with `plugged` and a name to start it by."""
     yield from _kinds()
+    yield from present(with_lsl)
+
+
+def present(with_lsl: bool = False) -> Iterator[Record]:
+    """The serial ports that are plugged in, the Muses in range, and if asked the LSL streams."""
     for port in plugged_ports():
         name = f"{port.likely_board or 'BOARD'}:{port.path}"
         yield {

@@ -49,6 +49,19 @@ def site(name: str) -> tuple[str, int] | None:
     return match[1], 0 if match[2] == "z" else int(match[2])
 
 
+def place_words(name: str) -> str:
+    """Where its wearer would feel for it, like `behind the left ear`. Empty if the name does not say."""
+    if not (place := site(name)):
+        return ""
+    row, number = place
+    side = "left" if number % 2 else "right" if number else "middle"
+    if number >= 7 and row in ("TP", "T", "FT", "F"):
+        return {"TP": f"behind the {side} ear", "T": f"above the {side} ear"}.get(row, f"{side} temple")
+    if row in ("Fp", "AFp", "AF"):
+        return f"forehead, {side}"
+    return f"{'front' if row in _FRONT else 'back' if row in _BACK else 'top'} of head, {side}"
+
+
 def position(name: str) -> tuple[float, float] | None:
     """Roughly where it is, seen from above: x to the right and y to the nose, on a head of radius 1."""
     if not (place := site(name)):
