@@ -1,5 +1,6 @@
 """`neuro study`: its file, its allocation, its visits, and that nothing shown tells a blind study's arms apart."""
 
+import csv
 import json
 import re
 import signal
@@ -215,9 +216,18 @@ def test_a_planted_effect_is_found_and_a_person_who_withdraws_is_left_out(neuro)
     assert primary["ci"] == pytest.approx(
         stats.ttest_ind(treated, control, equal_var=False).confidence_interval()
     )
+    table, metric = folder / studies.OUTCOMES, primary["metric"]
+    values = {who: value for arm in result["arms"] for who, value in arm["people"].items()}
+    rows = csv.DictReader(table.read_text().splitlines())
+    assert {row["subject"]: float(row[metric]) for row in rows} == pytest.approx(values)
+    again = neuro("metrics", "--summary", "--by", "label", next(folder.glob("sub-a/*/eeg/*.vhdr"))).records
+    assert [one[metric] for one in again if one.get("label") == "intervention"] == [
+        pytest.approx(values["a"], rel=0.1)
+    ]
     deleted = neuro("sessions", "delete", "--subject", "d", "--all", "--yes").records
-    assert str(folder / "sub-d") in [path for one in deleted for path in one["left"]]
+    assert {str(folder / "sub-d"), str(table)} <= {path for one in deleted for path in one["left"]}
     assert not list(neuro.home.glob("studies/*/*/*.d.*")) and list(report(study)["left_out"]) == ["d"]
+    assert "\nd," not in table.read_text()
 
 
 def test_a_yoked_arm_hears_its_partner_or_else_the_pilot(neuro, monkeypatch):

@@ -3,6 +3,7 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from neurocli.api.study import OUTCOMES
 from neurocli.api.study.report import arm_words, effect_words
 from neurocli.records.types import Record
 from neurocli.views.text import bar, column_table, date, fact_table, plain
@@ -61,4 +62,9 @@ def report_page(report: Record) -> RenderableType:
     lines += [plain(f"{who} is left out: {why}.", "yellow") for who, why in report["left_out"].items()]
     answered = sum(bool(item["answer"]) for item in report["checklist"])
     where = f"This and {answered} of {len(report['checklist'])} CRED-nf items are in {report['path']}"
-    return Group(*lines, Text(), plain(report["methods"]), Text(), plain(where, "dim"))
+    table = (
+        []
+        if report["blind"]
+        else [plain(f"Each visit's values are in {OUTCOMES}, in the same folder.", "dim")]
+    )
+    return Group(*lines, Text(), plain(report["methods"]), Text(), plain(where, "dim"), *table)

@@ -280,7 +280,7 @@ def _studies(erasure: Erasure, folder: Path) -> None:
                 erasure.remove([path])
                 erasure.left += [study / f"sub-{subject}", *study.glob(f"sourcedata/sub-{subject}")]
                 named = ("study.toml", "participants.tsv", "report.md", "sourcedata/study-log.jsonl")
-                erasure.left += [study / name for name in named]
+                erasure.left += [*(study / name for name in named), *study.glob("derivatives/outcomes.csv")]
 
 
 def _cache(_: Erasure, folder: Path) -> None:

@@ -28,6 +28,7 @@ from neurocli.stim.ledger import BLIND
 
 LOG = Path("sourcedata", "study-log.jsonl")
 REPORT = "report.md"
+OUTCOMES = Path("derivatives", "outcomes.csv")
 
 
 def append(path: Path, record: Record) -> None:

@@ -65,13 +65,18 @@ pipeline = "metrics | when 'alpha > 0.4' --cooldown 5s | stim send --target log"
 
 @dataclass(frozen=True)
 class Arm:
-    """What one group is given. With neither a pipeline nor a protocol, it is only recorded."""
+    """What one group is given. With neither a pipeline nor a protocol, it is only recorded.
+
+    pipeline: Stages joined by `|`, which are given the session's signal.
+    protocol, params: A protocol, by name or as a file in the study's folder, and its parameters.
+    yoke, yoke_to: A recording whose feedback is played, unless a partner in the arm `yoke_to` has had the
+        same visit.
+    """
 
     pipeline: str = ""
     protocol: str = ""
     params: dict[str, Any] = field(default_factory=dict)
     yoke: str = ""
-    """A recording whose feedback is played, unless a partner in the arm `yoke_to` has had the same visit."""
     yoke_to: str = ""
 
     def steps(self, yoke: Path | None = None) -> list[pipelines.Step]:
@@ -101,7 +106,13 @@ class Arm:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What the arms are compared on."""
+    """What the arms are compared on.
+
+    metric: The primary outcome, like `alpha` or `TP9.beta_abs`.
+    measure: A person's value: the `mean` of their visits, the `last`, or the `change` from the first to the
+        last.
+    secondary: More metrics.
+    """
 
     metric: str = ""
     measure: str = "mean"
@@ -110,7 +121,21 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Design:
-    """The contents of a study's file."""
+    """The contents of a study's file.
+
+    title: The report's heading.
+    task: The task's name in BIDS.
+    people: Names of up to 32 letters and digits. Each is a subject of the whole home, so give two studies
+        different names.
+    visits: How many each person has.
+    block: The people in each block of the allocation. It must be a multiple of the number of arms.
+    blind: With `false`, the arms may differ in any way, and everything is shown.
+    source: The headset, if it is not your default source.
+    least_good: The share of electrodes that must be good before a visit begins.
+    calibration: Each of the two blocks of calibration: 5 s to 10 minutes, or `"0s"` for none.
+    duration: The length of a pipeline's loop, from 5 s to 24 hours.
+    arms: 2 to 20 tables, as `[arms.NAME]`. The first is the control.
+    """
 
     title: str = ""
     task: str = "training"
@@ -131,7 +156,10 @@ class Design:
         return list(dict.fromkeys([self.outcome.metric, *self.outcome.secondary]))
 
     def arm_at(self, place: int, seed: int) -> str:
-        """The arm of the person enrolled at that place, from 0. A hash shuffles alike in every Python."""
+        """The arm of the person enrolled at that place, from 0. A hash shuffles alike in every Python.
+
+        A block's slots are sorted by the SHA-256 of "SEED BLOCK SLOT". A slot's arm is its number modulo the arms'.
+        """
         block, within = divmod(place, self.block)
         order = sorted(
             range(self.block), key=lambda slot: hashlib.sha256(f"{seed} {block} {slot}".encode()).digest()

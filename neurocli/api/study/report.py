@@ -1,14 +1,16 @@
 """A study's result by arm, its methods as they were recorded, and its answers to the CRED-nf checklist."""
 
+import csv
+import io
 import re
 import time
 from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean, median, stdev
 
-from neurocli.api.study import REPORT, Study, lines_of
+from neurocli.api.study import OUTCOMES, REPORT, Study, lines_of
 from neurocli.api.study.design import MEASURES, Arm
-from neurocli.errors import NeuroError, printable
+from neurocli.errors import NeuroError, file_error, printable
 from neurocli.history.comparison import RISK
 from neurocli.history.groups import between
 from neurocli.history.statistics import half_width
@@ -45,7 +47,7 @@ _CHECKLIST = {
 
 
 def report(study: Study) -> StudyReport:
-    """It is also written to the study's folder. While blind, it has nothing by arm."""
+    """It is also written to the study's folder, with each visit's values. While blind, it has nothing by arm."""
     study.require_unchanged()
     if not any(visit["state"] == "completed" for visit in study.attempts()):
         raise NeuroError("no-visits", "no visit has been completed", "Begin with: neuro study run SUBJECT")
@@ -78,6 +80,7 @@ def _results(study: Study) -> tuple[list[ArmResult], list[ArmEffect], dict[str, 
     if len(formulas := {one["formula"] for own in measured.values() for one in own.values()} - {None}) > 1:
         message = f"the visits were measured in different ways: {', '.join(sorted(formulas))}"
         raise NeuroError("different-formulas", message, "Measure the BIDS tree afresh, with neuro batch.")
+    _write_outcomes(study, allocated, measured)
 
     def values(arm: str, metric: str) -> dict[str, float]:
         found = {
@@ -137,6 +140,21 @@ def _results(study: Study) -> tuple[list[ArmResult], list[ArmEffect], dict[str, 
     return arms, effects, left_out
 
 
+def _write_outcomes(study: Study, allocated: dict[str, str], measured: dict[str, dict[int, Record]]) -> None:
+    """A row for each completed visit: the very values that the arms are compared on."""
+    metrics, path = study.design.metrics, study.folder / OUTCOMES
+    table = csv.writer(text := io.StringIO(), lineterminator="\n")
+    table.writerow(["subject", "arm", "visit", "clean", *metrics])
+    for who, own in measured.items():
+        for number, one in own.items():
+            table.writerow([who, allocated[who], number, one["clean"], *map(one["values"].get, metrics)])
+    try:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise file_error(path.parent, error, "write") from error
+    replace_file(path, text.getvalue().encode())
+
+
 def _mean(values: list[float | None]) -> float | None:
     return fmean(known) if (known := [value for value in values if value is not None]) else None
 
@@ -186,9 +204,10 @@ def _methods(study: Study) -> dict[str, str]:
         "allocation": f"Of {len(design.people)} people planned, {len(study.enrolled())} were enrolled, and were"
         f" allocated in that order to {len(design.arms)} arms in permuted blocks of {design.block}, from {seed},"
         f" which was {'chosen by the researcher' if sealed['chosen'] else 'drawn at random'}.",
-        "visits": f"With {design.visits} planned for each person, {len(done)} visits were completed from"
-        f" {_day(done[0]['time'])} to {_day(done[-1]['time'])}; {len(attempts) - len(done)} other attempt(s)"
-        " were not completed, and are not analysed.",
+        "visits": f"Each person was to have {design.visits} visit{'s' * (design.visits > 1)}. In all, {len(done)}"
+        f" {'were' if len(done) > 1 else 'was'} completed, from {_day(done[0]['time'])} to {_day(done[-1]['time'])}."
+        + f" Attempts that were not completed ({len(attempts) - len(done)}) are not analysed."
+        * (len(attempts) > len(done)),
         "equipment": f"EEG was recorded from {' and '.join(sorted(headsets))} with neuro"
         f" {' and '.join(sorted({visit['version'] for visit in done}))}.",
         "procedure": f"A visit began once {design.least_good:.0%} of the electrodes were good."

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import cast
 
 from neurocli import __version__, config
-from neurocli.api import calibration, files, pipeline, protocols, recording, sessions, stim, streams
+from neurocli.api import calibration, events, files, pipeline, protocols, recording, sessions, stim, streams
 from neurocli.api.export import export
 from neurocli.api.protocols.world import Controls
 from neurocli.api.study import Study, append, lines_of, logged
@@ -37,6 +37,7 @@ from neurocli.stages.yoking import Yoke
 from neurocli.stim.ledger import BLIND
 from neurocli.stim.targets import load_target
 
+LOOP_LABEL = "intervention"
 CHECK_SECONDS = 60.0
 _STEADY_SECONDS = 2.0
 _TRIAL_SECONDS = 3.0
@@ -280,6 +281,9 @@ def _conduct(study: Study, visit: Visit, setting: Setting) -> None:
             _loop(arm, yoke, length, visit, setting)
     if (now := sessions.status(session)).get("sid") != visit["sid"] or not now.get("recording"):
         raise _cut_short("its recording ended early")
+    # So that the stretch which the outcome covers can be found in the BIDS run and in the history.
+    lasted = visit["end"] - visit["begin"]
+    events.label(LOOP_LABEL, session, at=visit["begin"], duration=lasted, by="protocol", subject=subject)
 
 
 def _cut_short(why: str) -> NeuroError:

@@ -74,6 +74,9 @@ def run(
 ) -> None:
     """Do a person's next visit: signal check, calibration, recording and loop.
 
+    It first tries every arm on the headset's channels, and waits up to 60 s for the electrodes to be good
+    for 2 s. Only then is the person enrolled. Two people can have visits at once, with different --session.
+
     Examples:
       neuro study run 01 --study rehearsal --speed 4 -s rehearsal
     """
@@ -115,6 +118,9 @@ def unblind(
 ) -> None:
     """Show who was in which arm, and log that. It cannot be undone.
 
+    Unblinding everyone adds the pulses and feedback that each person was given to their recordings
+    and BIDS runs, and a group column to participants.tsv.
+
     Examples:
       neuro study unblind 01 --study rehearsal --reason 'a headache after the visit'
       neuro study unblind --study rehearsal
@@ -132,6 +138,8 @@ def unblind(
 @app.command()
 def report(folder: Folder = ".", json: opt.Json = False, text: opt.Text = False) -> None:
     """Give the outcome by arm, a methods paragraph and the CRED-nf items, also as report.md.
+
+    Once the study is unblinded, it also writes each visit's values to derivatives/outcomes.csv.
 
     Examples:
       neuro study report --study rehearsal
