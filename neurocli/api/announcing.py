@@ -33,6 +33,12 @@ _warn_once = cache(warn)
 class Notify(Stage):
     """Show a desktop notification: once, or for each event or line of text on stdin. No desktop: stderr.
 
+    After neuro when, only its triggers notify. Otherwise each label, step, gesture or other event does, but
+    no trigger or gesture that is read back from a recording. Inside a 'while read' loop, add < /dev/null.
+
+    A field is written like {text}, {O1.alpha} or {focus:.0%}, and {{ gives a brace. Text is never markup or
+    a command. Titles are cut at 200 characters, and bodies at 2,000.
+
     Examples:
       neuro notify 'Time to stretch' 'Stand up and look out of the window.'
       neuro metrics sample.jsonl | neuro when 'alpha > 0.4' --cooldown 1m | neuro notify 'Alpha is {alpha}'

@@ -40,6 +40,12 @@ _EDGE_EPOCHS = 2  # a recording begins a little after its session, and ends a li
 class Sleep(Stage):
     """Stage sleep in 30 s epochs with YASA's model: a hypnogram and the night's figures.
 
+    --channel C4-M1 --eeg-only matches yasa.SleepStaging(raw, eeg_name="C4-M1"). Otherwise the first EOG and
+    the chin's EMG are used too. A break of over two hours begins another night.
+
+    Every session makes the live estimate, which takes the night to last eight hours. Given a file, a pipe
+    or --channel, --live begins an estimate of its own.
+
     Examples:
       neuro replay sim --speed max --for 5m | neuro sleep
       neuro replay sim --speed max --for 2m | neuro sleep --live | neuro when 'stage == "N3"'

@@ -38,6 +38,11 @@ def _limits(text: str) -> tuple[float, float]:
 class Sonify(Stage):
     """Play a tone whose pitch follows a metric within its recent range. Null and artefacts are silent.
 
+    --out writes up to 36 hours of 16 kHz mono, which lines up with the recording. Gaps are silence, and one
+    of over an hour is cut to a second. With the larger number first in --range, the pitch falls as the
+    metric rises. --yoke takes JSON Lines or a BIDS run's .vhdr, with at least eight clean values that tone
+    gave for the same metric.
+
     Examples:
       neuro tone alpha sample.jsonl --out alpha.wav
       neuro metrics sample.jsonl --hop 0.1 | neuro tone TP9.alpha --range 0,0.6 --out tp9.wav

@@ -119,6 +119,9 @@ def ask(
 ) -> None:
     """Ask a language model that is told how you are doing. What is piped in goes along.
 
+    Piped input may be up to 32 MiB, and is summarised to fit. With -, JSON records on stdin still count as
+    piped input, not as the prompt. With no model, it prints a summary of your state and exits with 1.
+
     Examples:
       neuro ask "why can't I focus?"
       neuro compare last~1 last | neuro ask "did the walk help?"

@@ -33,6 +33,9 @@ def chat(
 ) -> None:
     """Talk with the companion, above a live footer of your scores. Type /help in it for its commands.
 
+    It needs a terminal, and never speaks first. --resume takes any part of an id that fits only one
+    conversation. A ? in the footer marks a value from poor signal.
+
     Examples:
       neuro chat
       neuro chat --continue

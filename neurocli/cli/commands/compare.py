@@ -46,6 +46,10 @@ def compare(
     For a group, with the person as the unit, pipe in the records of neuro batch, and add
     --paired task rest arithmetic, or --between arm.
 
+    The field may be task, ses, arm, group, one from batch --name, or label after metrics --by label. If it
+    has just two values they may be left out, and are taken in alphabetical order. --only O1.alpha tests one
+    channel of a group.
+
     Examples:
       neuro compare
       neuro compare 'label:eyes open' 'label:eyes closed' --only alpha

@@ -36,6 +36,10 @@ def grant(
 ) -> None:
     """Let a provider have brain data, labels, history and memory from now on.
 
+    A server whose name is one word is given as a URL, like http://gpubox. Another user's server on this
+    machine is user-NAME.localhost, a tunnel is tunnel-PORT.localhost, and a cloud model behind Ollama is
+    the host that runs it, usually ollama.com.
+
     Examples:
       neuro consent grant anthropic
     """

@@ -120,6 +120,8 @@ def check(
 ) -> None:
     """Check protocol files, and name the step and the cause of each fault.
 
+    It also tries each parameter at its limits, and looks for each stim target in the settings.
+
     Examples:
       neuro protocol check
     """
@@ -167,6 +169,14 @@ def run(
 ) -> None:
     """Run a protocol, measured if a session is running. Enter or a nod moves on; q or a held bite stops.
 
+    It exits with 0 when completed or stopped, 130 on Ctrl-C, and 4 if a pulse is refused. Its last label is
+    'protocol completed', 'protocol stopped' or 'protocol failed'. A gesture is ignored if it is not
+    deliberate, is replayed, began before the step, or is the movement that the step asks for.
+
+    --for sets the parameter minutes if there is one. Otherwise it scales the plain steps of 30 s or more to
+    between a third and ten times their length, or else sets the parameter rounds. Breaths and rounds stay
+    whole, so see --dry-run for the exact length.
+
     Examples:
       neuro protocol sit --for 20m --feedback --dry-run
       neuro protocol run alpha-training -p minutes=3 --dry-run
@@ -209,6 +219,8 @@ def copy(
     json: opt.Json = False,
 ) -> None:
     """Copy a protocol into a file of your own, and print its path.
+
+    The copy's evidence is kept under its own name, which cannot be one from the catalogue.
 
     Examples:
       neuro protocol copy sit evening-sit

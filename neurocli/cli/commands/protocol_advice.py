@@ -49,6 +49,8 @@ def avoid(
 ) -> None:
     """Show or change the list of what is never suggested to you.
 
+    A paced pause of over 2 s counts as a breath hold.
+
     Examples:
       neuro protocol avoid breath-hold cold
       neuro protocol avoid --remove cold
@@ -71,6 +73,9 @@ def evidence(
     text: opt.Text = False,
 ) -> None:
     """Show whether a protocol moves its target metric for you, with an interval.
+
+    Only completed runs count, with the same target and formula as the newest, whatever their parameters.
+    Runs on simulated or replayed signal count only if there are no others.
 
     Examples:
       neuro protocol evidence

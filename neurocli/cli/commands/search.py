@@ -45,6 +45,13 @@ def search(
 ) -> None:
     """Find labels by their words and meaning, or moments by their signal.
 
+    Nothing in the text is syntax, and its first 2,000 characters count. Words match whatever their case,
+    accents or English ending. Your own notes rank above other labels, and each repeat ranks lower. Finding
+    nothing is not an error. If no subject is set and every session has one, all are searched.
+
+    --like leaves out the stretch itself and 30 s on each side, and compares simulated signal only with
+    simulated signal.
+
     Examples:
       neuro search anxious
       neuro search --mode words 'eyes closed' -k 3

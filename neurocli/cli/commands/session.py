@@ -32,6 +32,10 @@ def session(
 ) -> None:
     """Sum up a session or any other stretch: its means, trends, labels and signal quality.
 
+    Only one activity is pooled: the first that is present of waking, night, replay and simulation. A range
+    of clock times that is mostly a night takes the night. The trends shown only describe the stretch; to
+    test a difference, use neuro compare.
+
     Examples:
       neuro session
       neuro session today --all

@@ -67,7 +67,9 @@ def list_sessions(
 def upgrade(json: opt.Json = False, text: opt.Text = False) -> None:
     """Measure the recordings of an earlier neuro again, so that their sessions can be set beside new ones.
 
-    The earlier values stay in the store. It can run beside a session, and goes on where it was stopped.
+    A session is measured again if its files cover at least half of it; if a file has moved, import it.
+    The earlier values stay in the store, and runs of protocols keep theirs. It can run beside a session,
+    and goes on where it was stopped.
 
     Examples:
       neuro sessions upgrade

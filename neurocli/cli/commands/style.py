@@ -23,6 +23,10 @@ def main(
 ) -> None:
     """Show what the length, tone and structure of the companion's replies go with in your signal.
 
+    Each row is the difference between two styles in how focus or stress changed, from the 10 s before a
+    turn to the 2 s after its reply. It needs eight replies in each style, and only live sessions count. The
+    intervals allow for looking after every reply, so they are wider than ordinary ones.
+
     Examples:
       neuro style
       neuro style --simulated

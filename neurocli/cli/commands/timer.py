@@ -31,6 +31,9 @@ def timer(
 ) -> None:
     """Time rounds of work and break. Each block is announced, and labelled if a session is running.
 
+    Time that the computer spends suspended does not count. Ctrl-C adds the label 'timer stopped', which
+    ends the block in the history.
+
     Examples:
       neuro timer 1s/1s --rounds 1
       neuro timer 50/10 --rounds 2

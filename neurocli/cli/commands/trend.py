@@ -41,6 +41,9 @@ def trend(
 ) -> None:
     """Show whether metrics are rising or falling over weeks, by more than days differ anyway.
 
+    The main scores are relaxation, focus, drowsiness and stress, and for nights delta and hr. Replays and
+    simulations appear only with --series. A session that reaches into the period counts whole.
+
     Examples:
       neuro trend
       neuro trend relaxation --over 3w --by session

@@ -28,6 +28,10 @@ def umap(
 ) -> None:
     """Map the epochs of two stretches, and score how well they can be told apart.
 
+    It needs the umap extra and 40 s of good signal on each side, and can take a minute to compile.
+    Neighbouring epochs are alike, so two islands in the picture prove little. The score is instead the
+    balanced accuracy of a linear classifier on held-out blocks of time, where chance is 0.5.
+
     Examples:
       neuro umap
       neuro umap 'label:eyes open' 'label:eyes closed' --dims 3 --json
