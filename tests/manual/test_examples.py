@@ -9,7 +9,7 @@ import pytest
 from contract import Tap
 from cortex_emulator import CLIENT_ID, SECRET
 from harness import wait_for
-from manual_examples import CTRL_C, CTRL_D, groups, run_typed
+from manual_examples import CTRL_C, CTRL_D, ROOT, groups, run_typed
 from manual_world import world, write_template
 
 from neurocli.api import sessions
@@ -17,10 +17,10 @@ from neurocli.table import NAMES
 
 GROUPS = groups()
 EXCUSED = {
+    r"--study pilot$": "needs a Bluetooth headset",
     r"^make ": "installs from a package index, or runs the tests or the soak",
     r"^ollama pull": "downloads a model",
     r"^neuro start muse": "needs a Bluetooth headset",
-    r"--scheduler tcp://head-node": "names another host",
     r"^neuro serve$|\b8375\b": "uses a fixed port",
 }
 # No line that is run may name any of these, unless it is a stand-in's.
@@ -40,6 +40,8 @@ NEEDS_A_SESSION = (
 STARTS_A_SESSION = r"^neuro start (?!.* -s )|neurocli\.start|start_session"
 # What the text around an example supposes to have been done.
 SUPPOSED = {
+    r"^neuro study status --study dry-run": "sed -n '/^title = .A dry run/,/^```/p' "
+    f"{shlex.quote(str(ROOT / 'docs' / 'first-study.md'))} | sed '$d' > dry-run/study.toml",
     r"^neuro stim (send|train).*--target box": "neuro stim arm --target box",
     r"^neuro (detach|processors output) slow": "neuro attach slow 'neuro metrics --window 4'",
     r"^neuro chat --(continue|resume)": "neuro ask --continue hello",
@@ -140,7 +142,9 @@ def test_every_excuse_is_still_needed_and_all_the_help_was_found():
 
 
 # `filter` passes on a record that is not its business, so here neuro writes what the schema forbids.
-PASSED_ON = """(neuro replay sim --for 1s; echo '{"type":"trigger","t":1,"why":7}') | neuro filter --band 1-40"""
+PASSED_ON = (
+    """(neuro replay sim --for 1s; echo '{"type":"trigger","t":1,"why":7}') | neuro filter --band 1-40"""
+)
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,10 @@ def _loaded(model: Path) -> tuple[Any, Any, dict[str, "NDArray[Any]"]]:
 
 
 def _embedded(text: str, model: Path) -> "NDArray[Any]":
-    """BERT's encoder (Devlin 2019) with mean pooling, of length one. For one sentence NumPy is enough."""
+    """BERT's encoder (Devlin 2019) with mean pooling, of length one.
+
+    For one sentence NumPy is enough, and the libraries that run this model need PyTorch.
+    """
     import numpy as np
 
     tokenizer, table, weights = _loaded(model)

@@ -25,6 +25,8 @@ class Provider:
 
 
 ALIASES = {"google": "gemini"}
+# The default names come from each provider's own library; OpenRouter's from its documentation; and those of
+# Mistral, Cerebras and Ollama from other projects' code. Providers retire models.
 PROVIDERS = {
     provider.name: provider
     for provider in (

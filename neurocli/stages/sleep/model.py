@@ -1,6 +1,7 @@
 """YASA's trained trees, read from the installed package and evaluated without importing it.
 
 Its classifier is a compressed pickle that holds LightGBM's model as text. Only that text is read.
+Importing YASA would cost a session more time and memory than all its other work.
 """
 
 import re
