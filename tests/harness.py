@@ -48,10 +48,10 @@ def wait_for(condition, what="the condition"):
 
 
 def again_if_stalled(test):
-    """For a test that needs an unbroken signal: 2 s of silence rightly disarms, and ends a timed read.
+    """Only for a test that keeps hardware armed, which 2 s of silence rightly disarms.
 
-    A machine that holds up the driver causes that too. Only if the daemon has logged a stall beyond
-    `neuro.stalls_caused` does the test get a second run, from the files it was given.
+    A machine that holds up the driver or the daemon causes that too. Only if the daemon has logged a
+    stall beyond `neuro.stalls_caused` does the test get a second run, from the files it was given.
     """
 
     @functools.wraps(test)
@@ -217,7 +217,8 @@ class Neuro:
 
     def stalls_logged(self):
         logs = self.home.glob("daemon.log*")
-        return sum(log.read_bytes().count(b"stalled (no samples") for log in logs)
+        stalls = (b"stalled (no samples", b"the daemon stalled")
+        return sum(log.read_bytes().count(stall) for log in logs for stall in stalls)
 
     def reset(self, keeping):
         """Ends its processes, and removes every path but those."""

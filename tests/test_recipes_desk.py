@@ -7,7 +7,7 @@ import wave
 
 import numpy as np
 from desktops import stand_in
-from harness import again_if_stalled, of_type, to_jsonl, wait_for
+from harness import of_type, to_jsonl, wait_for
 from recipe_runs import labels_of, needs, records_in, run, spawn, start_sim
 from signals import chunks, header, noise
 
@@ -110,7 +110,6 @@ def test_the_tmux_bar_shows_the_session_and_goes_again(neuro):
         assert neuro.sh("tmux show -gv status").stdout == "on\n"
 
 
-@again_if_stalled
 def test_a_p300_block_is_recorded_and_averaged(neuro, tmp_path):
     stand_in(tmp_path / "bin", "pw-play", f"cat > {tmp_path}/played")
     start_sim(neuro, speed=20)

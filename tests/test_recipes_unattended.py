@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from desktops import stand_in
-from harness import again_if_stalled, of_type, wait_for
+from harness import of_type, wait_for
 from llm_servers import serve
 from recipe_runs import needs, records_in, run, spawn, start_sim
 
@@ -65,7 +65,6 @@ def test_the_smart_alarm_rings_early_and_at_the_deadline_if_the_daemon_dies(neur
     assert f"It is {deadline}" in result.stderr
 
 
-@again_if_stalled
 def test_two_headsets_are_recorded_together_and_the_week_is_digested(neuro):
     neuro("start", "sim", "-s", "a", "--subject", "a")
     result = run(neuro, "two-headsets", "sim", "sim:epoc", "3s", FOLDER="pair")
@@ -82,7 +81,6 @@ def test_two_headsets_are_recorded_together_and_the_week_is_digested(neuro):
     assert "trend_summary" in server.sent and b[0]["sid"] in server.sent
 
 
-@again_if_stalled
 def test_the_headless_box_gets_a_unit_whose_commands_record(neuro):
     box, programs = neuro.cwd / "box", neuro.cwd / "bin"
     box.mkdir()

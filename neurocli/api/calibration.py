@@ -62,6 +62,7 @@ def calibrate_session(
         header = _eeg_header(records, "the session")
         _require_a_wearer(header, sessions.status(session))
         baseline.baseline_path(header, subject)  # a bad name is refused before anyone has sat still
+        heeded = (record for record in records if not _is_only_held_up(header, record))
         blocks = []
         for eyes in ("open", "closed"):
             with (
@@ -70,7 +71,7 @@ def calibrate_session(
                 _labelled(f"calibration: eyes {eyes}", seconds, session, subject) as begin,
             ):
                 instructions.give(f"eyes {eyes}", 2 * (SETTLE_SECONDS + seconds))
-                taken = _timed(records, seconds, progress, begin)
+                taken = _timed(heeded, seconds, progress, begin)
                 blocks.append(Block(eyes, chain([header], taken)))
     return _store(blocks[0], blocks[1], subject, session)
 
@@ -142,8 +143,13 @@ def _require_a_wearer(header: Record, status: Record) -> None:
             "the session is a replay, which cannot follow instructions or become anyone's baseline",
             "To calibrate from recordings, name them: neuro calibrate OPEN CLOSED",
         )
-    if status["state"] in ("stalled", "connecting", "paused"):
+    if status["state"] in ("stalled", "connecting", "paused") and not _is_only_held_up(header, status):
         raise _broken_off("paused" if status["state"] == "paused" else "stalled")
+
+
+def _is_only_held_up(header: Record, state: Record) -> bool:
+    """A simulator that stalls on a busy machine loses no sample."""
+    return state.get("state") == "stalled" and bool(header.get("simulated")) and not header.get("live")
 
 
 def _broken_off(what: str) -> NeuroError:

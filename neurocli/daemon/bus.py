@@ -211,9 +211,10 @@ class Bus:
         self._ring = deque(message for message in self._ring if message.via != via)
         self._ring_bytes = sum(len(message.line) for message in self._ring)
 
-    def expire(self, at: float, stalled: bool, pipeline: str | None = None) -> None:
+    def expire(self, at: float, outage: NeuroError | None, pipeline: str | None = None) -> None:
         """Ends listeners whose time is up though the last of their records never came.
 
+        `outage` is given once a stall has lasted too long to wait out. It is the error of those it cuts short.
         `pipeline` names one that is running and publishes steadily, so that it is worth waiting for.
         """
         for listener in list(self.listeners):
@@ -221,9 +222,11 @@ class Bus:
             grace = _DERIVED_GRACE if listener.selection.wants_published else _STREAM_GRACE
             if pipeline and self._is_behind(pipeline, listener):
                 grace = _PIPELINE_GRACE
-            overdue = listener.overdue_since is not None and at - listener.overdue_since > grace
-            if overdue or (stalled and duration is not None and at - listener.waiting_since >= duration):
-                self.detach(listener)
+            if listener.overdue_since is not None:
+                if outage or at - listener.overdue_since > grace:
+                    self.detach(listener)
+            elif outage and duration is not None and at - listener.waiting_since >= duration:
+                self.detach(listener, outage)
 
     def _is_behind(self, pipeline: str, listener: Listener) -> bool:
         selection = listener.selection

@@ -17,6 +17,7 @@ from neurocli.sources.live import DRIVER_HUNG
 from neurocli.sources.spec import SourceSpec
 
 _ANSWER_SECONDS = 2.0  # a player that is waiting for a slow reader answers later
+_ANSWER_WAITS = 10  # one that is only held up is waited for, since the reply says what it has done
 GIVE_UP_SECONDS = 5.0  # of silence: a link often mends itself sooner
 FIRST_DELAY, LONGEST_DELAY = 0.5, 30.0
 _LONGEST_BLUETOOTH_DELAY = 2.0  # each attempt itself listens for seconds
@@ -79,7 +80,11 @@ class Remote:
                     "Seek to an earlier point.",
                 )
             arguments = {"position": position}
-        await asyncio.wait([self.send(action, **arguments)], timeout=_ANSWER_SECONDS)
+        answer = self.send(action, **arguments)
+        for _ in range(_ANSWER_WAITS):
+            await asyncio.wait([answer], timeout=_ANSWER_SECONDS)
+            if answer.done() or self.driver.exited.done() or not self.driver.stdout.is_reading():
+                return
 
 
 def _unexplained_death(spec: SourceSpec, driver: Child) -> NeuroError:

@@ -23,6 +23,9 @@ OUTPUT_KEPT = 50
 _START_SECONDS = 5.0  # by when a pipeline that reads its stdin at all has begun to
 _DRAIN_SECONDS = 5.0
 _TERM_SECONDS = 2.0
+# The standard pipeline is given this multiple of those three. It is known to read and to end, it yields the
+# CPU to everything else, and what it has not measured and saved is lost to the history.
+_STANDARD_SLACK = 4
 _SETTLE_SECONDS = 0.5
 _PROMPT_SECONDS = 0.014  # after a user's loop has had the same samples, so as not to vie with it for a core
 _UNHURRIED_SECONDS = 0.2  # waking costs more than measuring
@@ -125,7 +128,7 @@ class Feed(Reader):
 
     keeps_session = False
 
-    def __init__(self, session: Host, stdin: asyncio.WriteTransport) -> None:
+    def __init__(self, session: Host, stdin: asyncio.WriteTransport, is_standard: bool) -> None:
         super().__init__(
             stdin,
             Selection(),
@@ -134,6 +137,8 @@ class Feed(Reader):
             b"",
         )
         self.read_at: float | None = None
+        self.slack = _STANDARD_SLACK if is_standard else 1
+        self._is_standard = is_standard
         self._began = steady()
 
     def resume(self) -> None:
@@ -150,7 +155,12 @@ class Feed(Reader):
         return self.congested and self.read_at is None and not self._is_starting()
 
     def _is_starting(self) -> bool:
-        return steady() - self._began < _START_SECONDS
+        return steady() - self._began < _START_SECONDS * self.slack
+
+    def _shed(self) -> None:
+        """A slow start costs the standard pipeline no signal. A user's loop is better off in the present."""
+        if not (self._is_standard and self._is_starting() and self._signal_bytes <= QUEUE_BYTES):
+            super()._shed()
 
     def _loses_nothing(self) -> bool:
         return not self.ignored or self._signal_bytes <= QUEUE_BYTES
@@ -168,7 +178,7 @@ class Run:
 
     async def begin(self, launch: Launch, from_start: bool) -> None:
         await self.child.spawn(launch.command, **launch.options)
-        self.child.reader = self._feed = Feed(self._session, self.child.stdin)
+        self.child.reader = self._feed = Feed(self._session, self.child.stdin, launch.pipeline is None)
         if launch.pipeline is None:  # the standard one; a user's may be a closed loop
             self._feed.patience = self._standard_patience
             self._feed.selection.with_decisions = True  # for the history
@@ -218,14 +228,12 @@ class Run:
             await asyncio.wait([self.child.exited], timeout=_SETTLE_SECONDS)
         if not self.child.exited.done():
             self.child.kill(signal.SIGTERM)
-            await self.child.finish(_TERM_SECONDS)
+            await self.child.finish(_TERM_SECONDS * self._feed.slack)
 
     async def _drain(self) -> None:
         """Waits for as long as it goes on taking what is queued for it, and then a little more."""
-        since = steady()
-        while (
-            not self.child.exited.done() and steady() - max(since, self._feed.read_at or 0) < _DRAIN_SECONDS
-        ):
+        since, patience = steady(), _DRAIN_SECONDS * self._feed.slack
+        while not self.child.exited.done() and steady() - max(since, self._feed.read_at or 0) < patience:
             if self._feed.ignored and self._readers == [self._feed]:
                 return
             await asyncio.wait([self.child.exited], timeout=0.1)

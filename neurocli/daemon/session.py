@@ -12,7 +12,7 @@ from neurocli.daemon.bus import Bus, Listener, Selection
 from neurocli.daemon.child import Child
 from neurocli.daemon.clock import steady
 from neurocli.daemon.driver import RELEASE_SECONDS
-from neurocli.daemon.intake import Intake
+from neurocli.daemon.intake import GIVE_UP_SECONDS, Intake
 from neurocli.daemon.latest import Latest
 from neurocli.daemon.pipelines import Launch, Processor
 from neurocli.daemon.reader import Reader
@@ -87,7 +87,7 @@ class Session:
         self.seal: str | None = None
         """During a blind visit: the file that takes pulses, feedback and settings, which nobody is shown."""
         self.publishers: set[str] = set()
-        self.unread_since = steady()
+        self.unread_since = self._state_since = steady()
         self.connected = self.closed = False
         self._on_alarm, self._guards_pulses = on_alarm, guards_pulses
         self._is_trying = False
@@ -135,7 +135,7 @@ class Session:
         if self.subject:
             header["subject"] = self.subject
         if self.spec.kind == "file":
-            header["played"] = True
+            header |= {"played": True, "played_file": {"path": self.spec.name, "reading": self.spec.options}}
         if self.spec.measuring:
             header["measuring"] = self.spec.measuring
         self.latest.has_eeg = "eeg" in header["streams"]
@@ -256,6 +256,7 @@ class Session:
 
     def _set_state(self, state: SessionState, reason: str | None = None, t: float | None = None) -> None:
         self.state, self.reason, self._is_trying = state, reason, False
+        self._state_since = steady()
         if state != "streaming":
             self._on_alarm(self, f"the session {'is ' if state != 'stalled' else ''}{state}", False)
         if state != "stalled":
@@ -497,8 +498,16 @@ class Session:
         if self.spec.is_device:
             self._reconnect_if_lost()
         standard = self.processors.get(STANDARD)
-        self.bus.expire(
-            steady(), self.state == "stalled", STANDARD if standard and standard.running else None
+        self.bus.expire(steady(), self._outage(), STANDARD if standard and standard.running else None)
+
+    def _outage(self) -> NeuroError | None:
+        """A short stall often loses no sample, so a timed read waits for its end."""
+        if self.state != "stalled" or steady() - self._state_since <= GIVE_UP_SECONDS:
+            return None
+        return NoSessionError(
+            "no-signal",
+            f"the signal of {self.spec.name} stopped before the time that was asked for was up",
+            "Check the device's power and range. neuro status shows when it is back.",
         )
 
     def _wind_down(self, reason: str, error: NeuroError | None = None) -> None:

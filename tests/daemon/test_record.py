@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from harness import again_if_stalled, of_type, strict_json, to_jsonl, wait_for
+from harness import of_type, strict_json, to_jsonl, wait_for
 
 import neurocli
 from neurocli import config
@@ -39,7 +39,6 @@ def held_conversion(neuro):
     return None
 
 
-@again_if_stalled
 def test_a_recording_replays_the_same_samples_and_labels(neuro, inline, status_when):
     neurocli.start("sim", speed=20, paused=True)
     reader = neuro.spawn("stream")
@@ -66,7 +65,6 @@ def test_a_recording_replays_the_same_samples_and_labels(neuro, inline, status_w
     assert (saved["active"], saved["bytes"]) == (False, (neuro.cwd / "x.jsonl").stat().st_size)
 
 
-@again_if_stalled
 def test_source_starts_and_releases_its_own_session_and_a_packed_file_plays(neuro, ramp):
     neuro("record", "x.jsonl", "--source", ramp(600), "--for", "1s", "--packed")
     assert neurocli.status()["state"] == "none"
@@ -89,8 +87,7 @@ def test_signals_finish_the_file(neuro, ramp, status_when):
         assert samples(neurocli.read(path), "aux").size >= 50
 
 
-@again_if_stalled
-def test_force_empty_stdin_and_files_that_cannot_be_written(neuro, inline, ramp):
+def test_force_empty_stdin_and_files_that_cannot_be_written(neuro, inline, ramp, status_when):
     neurocli.start(ramp(600))
     path = neuro.cwd / "x.jsonl"
     path.write_text("precious")
@@ -102,7 +99,7 @@ def test_force_empty_stdin_and_files_that_cannot_be_written(neuro, inline, ramp)
     assert list((neuro.home / "recordings").iterdir()) == [unnamed]
     assert (unnamed.name[-9:], unnamed.read_bytes()[:2]) == (".jsonl.gz", b"\x1f\x8b")
     assert "nowhere" in inline("record", "nowhere/x.jsonl", status=1).stderr
-    assert neurocli.status()["state"] == "streaming"
+    status_when(lambda status: status["state"] == "streaming")
 
 
 def test_a_bad_target_is_refused_before_anything_starts(neuro, inline):

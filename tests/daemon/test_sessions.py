@@ -2,13 +2,16 @@
 
 import os
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import pytest
-from harness import again_if_stalled, of_type, wait_for
+from harness import of_type, wait_for
 
 import neurocli
 from neurocli.api.sessions import control_player
+from neurocli.daemon.reader import QUEUE_SECONDS
 
 
 def test_sessions_are_separate_and_a_repeated_start_succeeds(neuro, inline, ramp):
@@ -35,7 +38,6 @@ def test_sessions_are_separate_and_a_repeated_start_succeeds(neuro, inline, ramp
     assert neurocli.start(one, "a")["sid"] != first["sid"]
 
 
-@again_if_stalled
 def test_a_session_begun_by_a_reader_ends_after_it_unless_started(neuro, ramp, status_when):
     source = ramp(600)
     chunks = neuro("stream", "--for", "500ms", env={"NEURO_SOURCE": source}).of("aux")
@@ -46,7 +48,8 @@ def test_a_session_begun_by_a_reader_ends_after_it_unless_started(neuro, ramp, s
     adopted.close()
     assert list(neurocli.subscribe(session="brief", source=source, duration=0.1))
     status_when(lambda status: status["state"] == "none", "brief")
-    assert (neurocli.status()["state"], neurocli.status("kept")["state"]) == ("none", "streaming")
+    assert neurocli.status()["state"] == "none"
+    assert status_when(lambda status: status["state"] == "streaming", "kept")["sid"] == sid
 
 
 def test_a_stall_and_the_deaths_of_the_pipeline_and_the_driver(neuro, status_when):
@@ -54,14 +57,21 @@ def test_a_stall_and_the_deaths_of_the_pipeline_and_the_driver(neuro, status_whe
     healthy = status_when(lambda status: status["metrics"] and status["throughput_ratio"])
     reader = neuro.spawn("stream", "state", "metrics")
     reader.next("metrics")
+    control_player("speed", value=0.1)
+    recording = neuro.spawn("record", "cut.jsonl", "--pre", "1s", "--for", "5s")
+    status_when(lambda status: status["recording"])
 
     os.kill(healthy["driver_pid"], signal.SIGSTOP)
     reader.next("state", lambda record: record["state"] == "stalled")
     stalled = neurocli.status()
     assert (stalled["state"], stalled["metrics"], stalled["throughput_ratio"]) == ("stalled", None, 0)
-    assert not of_type(neurocli.subscribe(duration=0.2), "eeg")  # and it ends all the same
+    cut = neuro("stream", "--for", "200ms", status=3)  # it does not wait for ever
+    assert not cut.of("eeg") and cut.records[-1]["code"] == "no-signal"
+    assert recording.finish().status == 3 and "stopped before" in recording.stderr
+    assert of_type(neurocli.read(neuro.cwd / "cut.jsonl"), "eeg")
     os.kill(healthy["driver_pid"], signal.SIGCONT)
     reader.next("state", lambda record: record["state"] == "streaming")
+    control_player("speed", value=4)
 
     os.kill(healthy["processors"][0]["pid"], signal.SIGSTOP)
     asked = neurocli.status()["t"]
@@ -85,7 +95,35 @@ def test_a_stall_and_the_deaths_of_the_pipeline_and_the_driver(neuro, status_whe
     assert neurocli.start("sim")["state"] == "streaming"
 
 
-@again_if_stalled
+def test_a_timed_read_and_a_pause_wait_out_a_short_stall(neuro, ramp, status_when):
+    driver = neurocli.start(ramp(600), paused=True)["driver_pid"]
+    timed = neurocli.subscribe(duration=1)
+    next(timed)
+    control_player("resume")
+    os.kill(driver, signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        paused = pool.submit(control_player, "pause")
+        status_when(lambda status: status["state"] == "stalled")
+        time.sleep(0.5)  # both have now had their time
+        os.kill(driver, signal.SIGCONT)
+        assert paused.result()["state"] == "paused"
+    control_player("resume")
+    assert [value for chunk in of_type(timed, "aux") for value in chunk["data"][0]] == list(range(100))
+
+
+def test_a_file_that_ends_before_the_standard_pipeline_is_up_is_measured_whole(neuro):
+    neuro.sh("neuro replay sim --for 30s > a.jsonl")
+    standard = neurocli.start(str(neuro.cwd / "a.jsonl"), speed=100, paused=True)["processors"][0]["pid"]
+    os.kill(standard, signal.SIGSTOP)
+    measured = neurocli.subscribe("metrics")
+    next(measured)
+    control_player("resume")
+    time.sleep(QUEUE_SECONDS + 1)  # by when any other pipeline is given up on
+    os.kill(standard, signal.SIGCONT)
+    ends = [record["t"] for record in of_type(measured, "metrics")]
+    assert ends == pytest.approx([2 + hop / 2 for hop in range(57)], abs=0.01)
+
+
 def test_player_controls_keep_t_and_n_rising(neuro, inline, ramp):
     assert inline("start", ramp(600), "--paused").record["state"] == "paused"
     reader = neuro.spawn("stream")
@@ -115,7 +153,6 @@ def test_player_controls_keep_t_and_n_rising(neuro, inline, ramp):
     wait_for(lambda: neurocli.status()["t"] > chunks[-1]["t"] + 1.5, "the last second to play again")
 
 
-@again_if_stalled
 def test_a_real_driver_gets_an_even_clock(neuro):
     neurocli.start("synthetic")
     records = list(neurocli.subscribe("eeg", duration=1))

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
-from harness import again_if_stalled, of_type, to_jsonl, wait_for
+from harness import of_type, to_jsonl, wait_for
 from signals import chunks, header, noise
 
 import neurocli
@@ -155,7 +155,6 @@ def exported_blocks(inline, source):
     return {r["text"]: r for r in of_type(neurocli.read("blocks.edf"), "label")}
 
 
-@again_if_stalled
 def test_a_block_that_is_broken_off_ends_there_in_every_export(neuro, inline, status_when):
     def wait(seconds):
         now = neurocli.status()["t"]

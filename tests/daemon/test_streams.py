@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from harness import again_if_stalled, of_type, strict_json, to_jsonl, wait_for
+from harness import of_type, strict_json, to_jsonl, wait_for
 
 import neurocli
 from neurocli.api.sessions import control_player
@@ -18,7 +18,6 @@ def values(records, kind="aux"):
     return [int(value) for chunk in of_type(records, kind) for value in chunk["data"][0]]
 
 
-@again_if_stalled
 def test_last_for_and_pre_give_exactly_that_many_samples(neuro, inline, ramp, status_when):
     neurocli.start(ramp(3000), speed=30)
     status_when(lambda status: status["samples"] > 7000)
@@ -42,7 +41,6 @@ def test_last_for_and_pre_give_exactly_that_many_samples(neuro, inline, ramp, st
     assert [label["t"] for label in labels] == [1001.5]  # events outlast the ring
 
 
-@again_if_stalled
 def test_pulse_and_motion_begin_with_the_eeg_though_their_chunks_are_longer(neuro):
     neurocli.start("sim", speed=10)
     for _ in range(6):
@@ -103,7 +101,6 @@ def test_full_speed_waits_for_a_reader_and_loses_nothing(neuro, ramp, status_whe
     assert of_type(records, "metrics")[-1]["n"] == 99_999
 
 
-@again_if_stalled
 def test_the_forms_of_label(neuro, inline, ramp, status_when):
     neurocli.start(ramp(3000), speed=50)
     status_when(lambda status: status["samples"] > 1000)

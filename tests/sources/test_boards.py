@@ -8,7 +8,7 @@ from pathlib import Path
 
 import brainflow
 import pytest
-from harness import again_if_stalled, wait_for
+from harness import wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 from signals import joined
@@ -20,15 +20,16 @@ from neurocli.sources.brainflow_board import BrainFlowBoard, BurstWatch
 from neurocli.sources.spec import parse_source
 
 
-@again_if_stalled
 def test_the_synthetic_board_streams_through_the_real_driver(neuro):
     neuro("start", "synthetic")
-    records = neuro("stream", "--for", "1s").records
+    reader = neuro.spawn("stream")
+    reader.next("eeg", lambda _: joined(reader.records).shape[1] > 200)
+    records = reader.records
     assert records[0]["driver"].startswith("brainflow") and records[0]["live"] is False
     assert list(records[0]["streams"]) == ["eeg"]
     samples = joined(records)
     assert len(samples) == len(records[0]["streams"]["eeg"]["channels"]) == 16
-    assert samples.shape[1] > 100 and samples.std(axis=1).all()
+    assert samples.std(axis=1).all()
     assert "Did you mean 'cyton'" in neuro("start", "cytno", "-s", "other", status=1).stderr
 
 

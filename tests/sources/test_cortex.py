@@ -182,7 +182,6 @@ def test_a_headset_is_picked_by_part_of_its_id_and_only_its_own_loss_counts(cort
 
 
 @pytest.mark.parametrize("has_motion", [True, False])
-@again_if_stalled
 def test_everything_works_without_an_eeg_licence(cortex, neuro, has_motion):
     cortex.licensed, cortex.motion = False, has_motion
     sessions.start("emotiv")
@@ -195,7 +194,12 @@ def test_everything_works_without_an_eeg_licence(cortex, neuro, has_motion):
         assert recorded.of("trigger")[0]["values"] == {"stress": 0.2}
         wait_for(lambda: "stillness" in (sessions.status()["metrics"] or {}))
     assert piped.next("trigger")["values"] == {"focus": 0.7}
-    status = sessions.status()
+
+    def once_measured():
+        status = sessions.status()
+        return (status["metrics"] or {}).get("focus") and (status["quality"] or {}).get("quality") and status
+
+    status = wait_for(once_measured)
     assert (status["state"], status["reconnections"], status["battery"]) == ("streaming", 0, 81)
     assert (status["metrics"]["focus"], status["quality"]["quality"]) == (0.7, 1)
     assert "refused the stream eeg" in status["warnings"][0] and "paid licence" in status["warnings"][0]

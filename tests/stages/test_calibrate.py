@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import again_if_stalled, of_type, to_jsonl, wait_for
+from harness import of_type, to_jsonl, wait_for
 from signals import RATE, chunks, header, replayed
 
 from neurocli.api import calibration, files, sessions, streams
@@ -152,7 +152,6 @@ def test_files_show_and_reset(neuro, recording):
     assert calibration.baselines("ann") == []
 
 
-@again_if_stalled
 def test_guided_blocks_on_a_session(neuro, recording):
     sessions.start("sim", options={"script": "none"}, speed=8)
     interrupted = neuro.spawn("calibrate", "--for", "10m")

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from harness import again_if_stalled, of_type, wait_for
+from harness import of_type, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -348,17 +348,16 @@ def test_the_command(neuro):
     assert "no nod within" in neuro("gestures", "--wait", "nod", "--timeout", "0.3s", status=1).stderr
 
 
-@again_if_stalled
 def test_a_held_clench_stops_a_train_on_a_pty(neuro):
     with Rig(neuro) as rig:
         rig.configure(check_signal=None)
         rig.start(",".join(f"{onset}:clench:5" for onset in range(4, 60, 8)))
 
         def train_was_stopped():
-            """At first the signal's quality is unknown, and a clench may come before the first pulse."""
-            stim.arm("box", allow_replay=True)
+            """At first the signal's quality is unknown, and a clench or a stall may come before a pulse."""
             sent = 0
             with pytest.raises(RefusedError) as refusal:
+                stim.arm("box", allow_replay=True)
                 for record in stim.train("box", {}, Train(60, 0.25)):
                     sent += record["ok"]
             return "clench" in refusal.value.message and sent

@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 import pytest
-from harness import again_if_stalled, of_type
+from harness import of_type, wait_for
 from scipy.signal import butter, coherence, sosfiltfilt
 
 import neurocli
@@ -96,7 +96,6 @@ def test_what_is_for_one_person_refuses_it(stages, home):
     assert not list(home.rglob("*.jsonl"))
 
 
-@again_if_stalled
 def test_two_sessions_from_the_shell(neuro):
     for name, subject in (("a", "p1"), ("b", "p2")):
         neuro("start", "sim", "-s", name, "--subject", subject)
@@ -104,9 +103,14 @@ def test_two_sessions_from_the_shell(neuro):
         "run", "stream -s a -s b | metrics --only alpha --pass | when 'a.alpha > 0' --each --pass"
     )
     both = loop.next("metrics", lambda row: row["people"]["b"]["alpha"] is not None)
-    marks = neuro("label", "go", "--all").records
-    assert [one["session"] for one in marks] == ["a", "b"]
-    assert marks[0]["t"] == pytest.approx(marks[1]["t"], abs=0.05)
+
+    def marked_while_neither_lags():
+        """The clock of a simulator that is held up stands still."""
+        marks = neuro("label", "go", "--all").records
+        assert [one["session"] for one in marks] == ["a", "b"]
+        return marks[0]["t"] == pytest.approx(marks[1]["t"], abs=0.05)
+
+    wait_for(marked_while_neither_lags, "labels at the same time")
     assert [one["session"] for one in both["sessions"]] == ["a", "b"]
 
     neuro.sh("neuro stream -s a -s b --last 3s > both.jsonl")

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stim_rig import BOX, Rig, start_crawling, write_config
 
-from neurocli.api import files, protocols, sessions, stim
+from neurocli.api import files, protocols, sessions, stim, streams
 from neurocli.api.sending import Sender
 from neurocli.errors import NeuroError, RefusedError
 from neurocli.stim.backends import Backend
@@ -115,14 +115,15 @@ def outcome(sender_or_target, trigger=None):
     return pulses()[-1].get("code", "ok")
 
 
-@again_if_stalled
 def test_sound_obeys_age_and_quality(neuro):
     with Rig(neuro) as rig:
         heard = configure_sound(neuro, max_age=30)
         assert outcome("sound") == outcome("sound", {"type": "trigger", "t": 1}) == "ok"
         assert outcome("sound", {"type": "trigger", "t": 1, "rx": time.time() - 31}) == "stale"
         rig.start("0:flat:600")
-        channels = wait_for(lambda: sessions.status().get("quality"))["channels"]
+        judged = streams.subscribe("quality")  # in a stall, every channel is flat
+        channels = next(one["channels"] for one in judged if one["type"] == "quality" and one["quality"])
+        judged.close()
         (flat,) = [name for name, facts in channels.items() if facts["state"] == "flat"]
         old = rig.trigger()
         wait_for(lambda: outcome("sound", rig.trigger()) == "ok" and heard(), "a control")
@@ -339,7 +340,6 @@ def test_a_max_age_of_nothing_is_not_taken_for_the_default(home):
         load_target("sound")
 
 
-@again_if_stalled
 def test_each_sham_run_draws_its_own_seed_and_keeps_it(neuro):
     triggers = [{"type": "trigger", "t": t, "why": "x"} for t in range(40)]
     runs = [neuro("stim", "send", "--sham", 0.5, input=triggers).of("stim") for _ in range(2)]
@@ -350,9 +350,12 @@ def test_each_sham_run_draws_its_own_seed_and_keeps_it(neuro):
     assert [bool(pulse.get("sham")) for pulse in again] == orders[0]
 
     write_config(neuro.home, {"log": {"max_age": 30}})
-    sessions.start("sim", options={"script": "none"})
+    sessions.start("sim", options={"script": "none"}, speed=4)
     neuro("record", "run.jsonl", "--background")
+    wait_for(lambda: sessions.status()["recording"]["duration"])
+    sessions.control_player("pause")  # a stall would cancel the train, and a paused session has none
     train = neuro("stim", "train", "--count", 30, "--rate", 50, "--sham", 0.5).of("stim")
+    sessions.control_player("resume")
     wait_for(lambda: sessions.status()["t"] > train[-1]["t"] + 1)
     neuro("record", "--stop")
     seed = train[0]["seed"]
