@@ -40,7 +40,9 @@ def find_recordings(given: Iterable[str | os.PathLike[str]]) -> list[Path]:
     recordings = [path for path in found.values() if not _belongs_to_another(path, paths)]
     if not recordings:
         raise NeuroError(
-            "no-recordings", "there are no recordings among those files", "Name recordings, or their folder."
+            "no-recordings",
+            "there are no recordings among those files",
+            "Name recordings, or their folder. MATLAB and Parquet files must be named.",
         )
     return recordings
 

@@ -21,6 +21,9 @@ def inspect(
 ) -> None:
     """Show what a file holds: its format, streams, rates, length, labels and gaps.
 
+    A text file's format is muselsl, mind-monitor, muse-lab, openbci-gui, openbci-sd, brainflow, emotivpro,
+    neurosity, enobio, unicorn, openvibe or, for any other table, csv.
+
     A table may be split by commas, semicolons, tabs or spaces, with at most 2,048 columns and 256 KiB a line.
     A cell that is no number is a missing sample. An archive may unpack to 64 GiB, and past 16 MiB to at most
     250 times its size.
