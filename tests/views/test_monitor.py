@@ -288,6 +288,11 @@ def test_what_is_sent_is_bounded(monkeypatch):
     assert len(messages) - 1 == feed.EVENTS_PER_SECOND
     assert len(messages[-1]["text"]) < 600
 
+    messages.clear()
+    flood = [make_label(0, "agent:reply", "agent"), *[make_label(0, "1", "file")] * 1000]
+    feed.Relay(messages.append, []).take([*flood, make_label(0, "mine", "user")])
+    assert [message["text"] for message in messages] == ["1"] * feed.EVENTS_PER_SECOND + ["mine"]
+
 
 def test_electrodes_lie_where_the_10_20_system_puts_them():
     placed = positions(["Cz", "Fpz", "T3", "T7", "C4", "Fp1", "O2", "ch1", "Pz-Oz"])

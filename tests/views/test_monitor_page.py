@@ -37,6 +37,14 @@ WATCH_FOR_A_MIX_UP = """() => {
     if (left && document.getElementById("source").textContent.includes("p02")) window.mixUps.push(`${left}`);
   }).observe(document.body, { subtree: true, childList: true, characterData: true });
 }"""
+NOTE_THE_SCOPES_TEXTS = """
+  window.painted = new Set();
+  const { fillText } = CanvasRenderingContext2D.prototype;
+  CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
+    window.painted.add(text);
+    fillText.call(this, text, ...rest);
+  };
+"""
 STATE_AT_A_BREAK = """() => new Promise((resolve) => {
   window.ws.addEventListener("close", () => resolve(document.getElementById("state").textContent));
   window.ws.close();
@@ -109,16 +117,71 @@ def test_it_draws_a_session_and_each_control_works(neuro, page):
     expect(page.locator("#disarm")).to_be_disabled()
     configure_a_box(neuro)
     wait_for(lambda: is_disarmed_by_its_button(page))
+    expect(page.locator("#disarm")).to_be_disabled()
+    expect(page.locator("#disarm")).to_be_focused()
 
     press(page, "Stop")
     expect(page.locator("#state")).to_have_text("No session")
     expect(page.locator("#gauge-relaxation .value")).to_have_text("—")
-    press(page, "Save a report")
+    page.dblclick("#report")
     expect(page.locator("#toast")).to_contain_text("Saved the report as")
     saved = page.inner_text("#toast").removeprefix("Saved the report as ")
     assert "<html" in (neuro.cwd / saved).read_text()
     assert page.faults == []
     assert all(asked.startswith(url.partition("?")[0]) for asked in page.requested)
+
+    page.reload()
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Open the report").click()
+    report = opened.value
+    expect(report.locator("body")).to_contain_text(MARKUP)
+    expect(report.locator("main")).not_to_have_css("max-width", "none")  # its styles are let through
+    address = report.url
+    assert page.request.get(address.partition("?")[0]).status == 403
+    assert page.request.get(address, headers={"Origin": "http://other.test"}).status == 403
+    Path(saved).rename(Path(saved).with_name("other.html"))
+    assert page.request.get(address).status == 404
+    assert page.request.get(address.replace(Path(saved).name, "other.html")).status == 404
+
+
+def test_marks_and_readings_outlast_a_pause_and_a_reload(neuro, page):
+    def own_marks():
+        labels = streams.subscribe("label", last=3600, duration=0)
+        return [label["text"] for label in labels if label.get("by") == "user"]
+
+    texts = ["a\u00a0b\u3000می\u200cخواهم 👩\u200d🔬", *(f"mark {n}" for n in range(45))]
+    sessions.start("sim:64x128", options={"script": "0:flat:600"}, speed=2)
+    page.add_init_script(NOTE_THE_SCOPES_TEXTS)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(monitor.start()["url"])
+    expect(page.locator("#legend")).to_contain_text(re.compile(r"1 flat: \w+"))
+    expect(page.locator("#bands .area")).to_be_visible()
+    press(page, "Pause")
+    expect(page.locator("#play")).to_be_focused()
+    (flat,) = re.findall(r"1 flat: (\w+)", page.inner_text("#legend"))
+    page.locator("#contact .flat").click()
+    expect(page.locator("#toast")).to_contain_text(f"{flat}: flat")
+
+    box = page.get_by_label("Text of the mark")
+    box.fill(texts[0])
+    page.dblclick("#mark", delay=50)
+    page.wait_for_function("text => window.painted.has(text)", arg=texts[0])
+    for refused in ("a" * 10_001, "a" * 70_000):
+        box.fill(refused)
+        box.press("Enter")
+        expect(box).to_have_value(refused)
+    assert own_marks() == texts[:1]
+
+    for text in texts[1:]:
+        events.label(text)
+    events.publish({"type": "label", "text": "1", "by": "file"} for _ in range(300))
+    page.reload()
+    expect(page.locator("#events .own span")).to_have_text(texts[::-1])
+    expect(page.locator("#legend")).to_contain_text(f"1 flat: {flat}")
+    expect(page.locator("#bands .area")).to_be_visible()
+    page.wait_for_function("text => window.painted.has(text)", arg=texts[-1])
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.faults == []
 
 
 def is_disarmed_by_its_button(page):
@@ -129,7 +192,7 @@ def is_disarmed_by_its_button(page):
         with contextlib.suppress(RefusedError):
             stim.arm("box", allow_replay=True)
     elif "Armed: box" in page.inner_text("#badges"):
-        page.locator("#disarm").evaluate("button => button.click()")  # which does nothing if it is disabled
+        page.locator("#disarm").evaluate("b => { b.focus(); b.click(); }")  # no effect if it is disabled
     return False
 
 
@@ -250,11 +313,14 @@ def test_a_page_whose_monitor_has_stopped_does_not_know_what_is_armed(neuro, pag
 def test_chat_after_a_lost_connection(neuro, page, monkeypatch):
     held = threading.Event()
     neuro("memory", "add", "fond of puffins")
-    with serve("anthropic", MARKUP, Say("Let me", hold=held)) as model:
+    markdown = "# Calm\n\n- **alpha** ![up](/leak.png) [see](/leak)\n\n| a |\n|--:|\n| 1 |\n\n" + MARKUP
+    with serve("anthropic", markdown, Say("Let me", hold=held), Say("Half", end="cut")) as model:
         for name, value in model.env.items():
             monkeypatch.setenv(name, value)
         page.add_init_script(
-            "window.WebSocket = class extends WebSocket { constructor(u) { super(u); window.ws = this; } }"
+            "window.sent = []; window.WebSocket = class extends WebSocket {"
+            "  constructor(u) { super(u); window.ws = this; }"
+            "  send(m) { window.sent.push(JSON.parse(m).type); super.send(m); } }"
         )
         page.goto(monitor.start(model=model.id, base_url=model.url)["url"])
         expect(page.locator("#state")).to_have_text("No session")
@@ -262,11 +328,14 @@ def test_chat_after_a_lost_connection(neuro, page, monkeypatch):
 
         page.get_by_label("Your question").fill("how am I?")
         press(page, "Send")
-        expect(page.locator("#turns .answer")).to_have_text(MARKUP)
+        expect(page.locator("#turns .answer p")).to_have_text(MARKUP)
+        expect(page.locator("#turns li")).to_have_text("alpha up (/leak.png) see (/leak)")
+        assert page.locator("#turns :is(h3, strong, td)").all_inner_texts() == ["Calm", "alpha", "1"]
+        expect(page.get_by_label("Your question")).to_be_focused()
         expect(page.locator("#turns")).to_contain_text(
             "withheld. To share them, run: neuro consent grant anthropic"
         )
-        assert page.locator("main img").count() == 0
+        assert page.locator("main :is(img, a)").count() == 0
         assert "fond of puffins" not in model.sent
         assert not {"shell", "edit"} & {tool["name"] for tool in model.bodies[0]["tools"]}
 
@@ -274,10 +343,19 @@ def test_chat_after_a_lost_connection(neuro, page, monkeypatch):
         page.get_by_label("Your question").fill("go on")
         press(page, "Send")
         expect(page.locator("#turns")).to_contain_text("Let me")
+        page.hover("#cancel")
+        page.mouse.down(click_count=2)  # the second half of a double click on Send
+        page.mouse.up(click_count=2)
+        assert page.evaluate("window.sent") == ["chat", "chat"]
         assert "fond of puffins" in model.sent
         press(page, "Cancel")
         expect(page.locator("#turns")).to_contain_text("Cancelled.")
         held.set()
+
+        page.get_by_label("Your question").fill("and then?")
+        press(page, "Send")
+        expect(page.locator("#turns .bad")).to_contain_text("cut off before its end. Ask again.")
+        assert page.faults == [] and not [asked for asked in page.requested if "leak" in asked]
 
 
 def test_the_page_never_makes_markup_from_text():

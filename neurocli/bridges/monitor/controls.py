@@ -1,10 +1,15 @@
 """What a page may ask for. Every request passes through `Controls.run`."""
 
 import contextlib
+import re
 import threading
 from collections import deque
 from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
+
+from markdown_it import MarkdownIt
 
 from neurocli.agent.consent import grant_command
 from neurocli.api import events, sessions, stim
@@ -14,10 +19,15 @@ from neurocli.records.codec import decode
 from neurocli.records.practice import Context, Reply, ToolCall
 from neurocli.records.sessions import Notice
 from neurocli.records.types import Record, is_a, is_number
+from neurocli.views.reply import harmless
 
 _SHOWN_TURNS = 20
 MAX_MESSAGE_BYTES = 64 * 2**10
 _MAX_SPEED = 1000
+_REDRAW_SECONDS = 0.1
+_MARKDOWN = MarkdownIt("js-default", {"breaks": True})  # this preset treats HTML as text
+for _cell in ("th_open", "td_open"):  # without the inline style, which the page's policy forbids
+    _MARKDOWN.add_render_rule(_cell, lambda _, tokens, at, *__: f"<{tokens[at].tag}>")
 
 
 # The companion, for a page. Nobody is at a terminal to approve anything, so only stored consent counts.
@@ -34,6 +44,8 @@ class Chat:
         self._session: object = None
         self._busy = threading.Lock()
         self._cancel = threading.Event()
+        self._showing = threading.Lock()
+        self._redraw: threading.Timer | None = None
 
     def ask(self, prompt: str) -> None:
         if not self._busy.acquire(blocking=False):
@@ -55,13 +67,25 @@ class Chat:
         self.show()
 
     def show(self) -> None:
-        self._publish({"type": "chat", "busy": self._busy.locked(), "turns": list(self._turns)})
+        with self._showing:
+            self._redraw = None
+            is_busy = self._busy.locked()  # first, so that an answer that is called finished is whole
+            turns = [{**turn, "html": _as_html(turn["text"])} for turn in list(self._turns)]
+            self._publish({"type": "chat", "busy": is_busy, "turns": turns})
+
+    def _show_soon(self) -> None:
+        """The whole answer is parsed each time, which is too slow to do for every word."""
+        with self._showing:
+            if not self._redraw:
+                self._redraw = threading.Timer(_REDRAW_SECONDS, self.show)
+                self._redraw.start()
 
     def _run(self, turn: dict[str, Any], held: list[Any]) -> None:
         try:
             self._answer(turn, held)
         except Exception as error:
-            turn["error"] = (error if isinstance(error, NeuroError) else unexpected(error)).to_record()
+            failure = error if isinstance(error, NeuroError) else unexpected(error)
+            turn["error"] = {**failure.to_record(), "hint": _page_hint(failure.hint)}
         self._busy.release()
         self.show()
 
@@ -80,7 +104,21 @@ class Chat:
         with contextlib.closing(companion.answer(turn["prompt"])) as records:
             for record in records:
                 _note(turn, record, recipient, settings.subject)
-                self.show()
+                self._show_soon()
+
+
+@lru_cache(maxsize=2 * _SHOWN_TURNS)
+def _as_html(markdown: str) -> str:
+    """The page copies only harmless elements out of this: see `chat.js`."""
+    return harmless(_MARKDOWN.render(markdown))
+
+
+def _page_hint(hint: str) -> str:
+    """Hints are written for `neuro ask`. A page always continues its conversation, and has no options."""
+    hint = re.sub(r"(: go on)? with --continue", "", hint)
+    return hint + " To change the model, start neuro monitor again." * (
+        "--model" in hint or "--base-url" in hint
+    )
 
 
 def _note(turn: dict[str, Any], record: Record, recipient: str | None, subject: str | None) -> None:
@@ -98,6 +136,7 @@ def _note(turn: dict[str, Any], record: Record, recipient: str | None, subject: 
         turn["notes"].append(record["text"])
     elif is_a(record, ToolCall):
         turn["tools"].append(record["name"])
+        turn["text"] += "\n\n" * bool(turn["text"])  # what follows a tool is a new block
     elif is_a(record, Reply) and record["ended"] != "done":
         turn["notes"].append(
             "Cancelled." if record["ended"] == "cancelled" else "Cut short at the length limit."
@@ -120,6 +159,9 @@ class Controls:
         self._is_connecting = False
         self._settings, self._session = settings, settings.session
         self._reporting = threading.Lock()
+        self.reports: dict[str, Path] = {}
+        """The files that this monitor wrote, by their address. It serves no others."""
+        self._newest_reports: dict[str, str] = {}
         self._actions: dict[str, Callable[[Record], Record | None]] = {
             "play": lambda _: self._player("resume"),
             "pause": lambda _: self._player("pause"),
@@ -145,7 +187,7 @@ class Controls:
         return {
             "type": "done",
             "control": name,
-            **{key: result[key] for key in ("path", "subject", "disarmed") if key in result},
+            **{key: result[key] for key in ("path", "address", "subject", "disarmed") if key in result},
         }
 
     def _player(self, action: str, value: float | None = None, relative: bool = False) -> Record:
@@ -167,9 +209,17 @@ class Controls:
         if not self._reporting.acquire(blocking=False):
             raise NeuroError("busy", "a report is already being written", "Wait for it.")
         try:
-            return {**write_report(seen["sid"], subject=seen["subject"]), "subject": seen["subject"]}
+            path = Path(write_report(seen["sid"], subject=seen["subject"])["path"])
         finally:
             self._reporting.release()
+        self.reports[address := f"/reports/{path.name}"] = path
+        self._newest_reports[seen["sid"]] = address
+        return {"path": str(path), "address": address, "subject": seen["subject"]}
+
+    @property
+    def report(self) -> str | None:
+        """The address of the newest report on the session that the page shows."""
+        return self._newest_reports.get(self._seen["sid"]) if self._seen and self.is_reportable else None
 
     @property
     def is_reportable(self) -> bool:

@@ -7,18 +7,20 @@ import socket
 import threading
 import time
 from base64 import b64encode
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from neurocli.agent.scope import sense_of
 from neurocli.api import sessions, stim
 from neurocli.api.stim import ArmEvents
-from neurocli.api.streams import selection
+from neurocli.api.streams import selection, watch
 from neurocli.bridges.monitor import Settings
 from neurocli.daemon.client import Connection
+from neurocli.daemon.latest import Latest
 from neurocli.daemon.wire import absent_status
 from neurocli.dsp import filters, spectrum
 from neurocli.dsp.montage import site
@@ -27,7 +29,7 @@ from neurocli.errors import NeuroError, NoSessionError, no_session, printable
 from neurocli.records.codec import decode, encode
 from neurocli.records.formulas import own_bands, probabilities
 from neurocli.records.samples import Array, as_array
-from neurocli.records.types import Record
+from neurocli.records.types import Record, is_marker
 
 _RING = 0.8  # through Fpz, T7, Oz and T8
 _ON_RING = 4  # the column of the numbers 7 and 8
@@ -62,10 +64,12 @@ FRAME_SECONDS = 1 / 20
 EVENTS_PER_SECOND = 50
 """Of each type. A fast train of pulses would drown the page."""
 _SECONDS_BETWEEN_SPECTRA = 0.4
-_PAST_OF_EACH = 20
+MAX_MARKS = 1000
+"""A person's own labels are counted apart from all other events, so that no file's markers crowd them out."""
+_PAST_OF_EACH = 40
 _STATUS_SECONDS = 0.4
 _SILENT_SECONDS = 2.0
-_SIGNAL_BACK, _EVENTS_BACK = 10.0, 3600.0
+_SIGNAL_BACK, _ARMS_BACK, _EVENTS_BACK = 10.0, 3600.0, 1e9
 _WHOSE = ("sid", "subject", "source", "live", "simulated", "streams")
 
 
@@ -132,7 +136,11 @@ def event_message(record: Record) -> Record:
     """Any program can publish an event, so only plain values of a bounded size are passed on."""
     fields = {key: value for key in _EVENT.split() if isinstance(value := record.get(key), str | int | float)}
     texts = {key: _shown(value) for key, value in fields.items() if isinstance(value, str)}
-    return {"type": "event", "kind": record["type"], **fields, **texts}
+    return {"type": "mark" if _kind(record) == "mark" else "event", "kind": record["type"], **fields, **texts}
+
+
+def _kind(event: Record) -> str:
+    return "mark" if event["type"] == "label" and event.get("by") == "user" else event["type"]
 
 
 def arms_message(logged: list[Record]) -> Record:
@@ -276,10 +284,12 @@ class Relay:
             }
         )
         past, self._past_events = self._past_events, []
-        newest = {id(r) for kind in EVENTS for r in [r for r in past if r["type"] == kind][-_PAST_OF_EACH:]}
-        for record in past:
-            if id(record) in newest and _is_shown(record):
-                self._send(event_message(record))
+        kinds = defaultdict[str, list[Record]](list)
+        for record in filter(_is_shown, past):
+            kinds[_kind(record)].append(record)
+        marks = kinds.pop("mark", [])[-MAX_MARKS:]
+        for record in chain(marks, *(records[-_PAST_OF_EACH:] for records in kinds.values())):
+            self._send(event_message(record))
         self._told = {record["seq"] for record in past if "seq" in record}
 
     def _tell(self, record: Record) -> None:
@@ -292,13 +302,13 @@ class Relay:
             return
         if (second := int(time.monotonic())) != self._second:
             self._second, self._counts = second, Counter()
-        self._counts[record["type"]] += 1
-        if self._counts[record["type"]] <= EVENTS_PER_SECOND:
+        self._counts[_kind(record)] += 1
+        if self._counts[_kind(record)] <= EVENTS_PER_SECOND:
             self._send(event_message(record))
 
 
 def _is_shown(event: Record) -> bool:
-    return bool(event["type"] != "gap" or event.get("stream") == "eeg")
+    return bool(event.get("stream") == "eeg") if event["type"] == "gap" else not is_marker(event)
 
 
 def _session_status(name: str) -> Record:
@@ -306,6 +316,22 @@ def _session_status(name: str) -> Record:
         return sessions.ask("status", name, timeout=_SILENT_SECONDS)
     except NoSessionError:
         return absent_status(name)
+
+
+def _last_readings(status: Record) -> Record:
+    """Those from just before a pause, which a status leaves out. Empty if there are none."""
+    latest, kinds = Latest(), ("metrics", "quality", "decision")
+    latest.has_eeg = "eeg" in status["streams"]
+    with contextlib.suppress(NeuroError, OSError):
+        for record in watch(*kinds, session=status["session"], duration=0, last=_SIGNAL_BACK):
+            if record["type"] in kinds and record.get("sid") == status["sid"]:
+                latest.note(record)
+    found = {
+        "metrics": latest.fresh_metrics(),
+        "quality": latest.quality,
+        "decisions": latest.fresh_decisions(),
+    }
+    return found if any(found.values()) else {}
 
 
 def _identity(status: Record) -> tuple[object, ...] | None:
@@ -325,7 +351,9 @@ class Feed:
         self._shown: tuple[object, ...] | None = None
         self._sending = threading.Lock()
         self._answered: Record = {}
-        self._arm_events = ArmEvents(time.time() - _EVENTS_BACK)
+        self._paused_at: tuple[str, float] | None = None
+        self._paused_readings: Record = {}
+        self._arm_events = ArmEvents(time.time() - _ARMS_BACK)
         self._arms_sent: list[Record] = []
         threading.Thread(target=self._poll, daemon=True).start()
 
@@ -379,7 +407,11 @@ class Feed:
         except NeuroError as error:  # what the page shows is still that session's
             return {**absent_status(name), **self._answered, "state": "stalled", "reason": error.message}
         self._answered = {key: status[key] for key in _WHOSE if key in status}
-        return status
+        if status["state"] != "paused":
+            return status
+        if (at := (status["sid"], status["t"])) != self._paused_at or not self._paused_readings:
+            self._paused_at, self._paused_readings = at, _last_readings(status)
+        return {**status, **self._paused_readings}  # a pause is for looking
 
     def _follow(self, shown: tuple[object, ...], sid: str) -> None:
         """When it ends, for whatever reason, the next status says why and whether to begin again."""

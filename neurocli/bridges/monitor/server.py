@@ -10,24 +10,28 @@ import signal
 import socket
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from http import HTTPStatus
 from importlib.resources import files
+from pathlib import Path
 
 from aiohttp import WSMsgType, web
 
 from neurocli.bridges import loopback
 from neurocli.bridges.monitor import Settings, registered
 from neurocli.bridges.monitor.controls import Chat, Controls, parse
-from neurocli.bridges.monitor.feed import Feed
+from neurocli.bridges.monitor.feed import MAX_MARKS, Feed
 from neurocli.errors import NeuroError, unexpected
 from neurocli.records.codec import encode
 from neurocli.records.types import Record
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _WRONG_TOKEN = "This link's token is wrong or out of date. For the current link, run: neuro monitor list"
-KEPT = {"traces": 200, "event": 200}
+_REPORT_GONE = "This report has been moved or deleted."
+# A report's styles are in its file. The sandbox keeps it apart from the page, and from the page's socket.
+_REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+KEPT = {"traces": 200, "event": 200, "mark": MAX_MARKS}
 """How many of these series are kept: 200 frames are ten seconds or more. Of all else only the newest is."""
 _OF_ONE_SIGNAL = ("traces", "event", "spectrum")
 MAX_PAGES = 32
@@ -51,16 +55,22 @@ class Door:
         }
         self._files["/"] = self._files.pop("/index.html")
 
-    def answer(self, request: web.BaseRequest) -> web.Response | None:
+    def answer(self, request: web.BaseRequest, reports: Mapping[str, Path]) -> web.Response | None:
         """None lets a WebSocket in. Styles and scripts hold no data, and need no token."""
         path = request.path
         hosts, origins = request.headers.getall("Host", ()), request.headers.getall("Origin", ())
         if why := loopback.refusal(hosts, origins, self._port):
             return self._refusal(HTTPStatus.FORBIDDEN, why)
-        if path in ("/", "/ws") and not self._has_token(request.query.get("token", "")):
+        is_private = path in ("/", "/ws") or path.startswith("/reports/")
+        if is_private and not self._has_token(request.query.get("token", "")):
             return self._refusal(HTTPStatus.FORBIDDEN, _WRONG_TOKEN)
         if path == "/ws":
             return None
+        if path in reports:
+            try:
+                return self._response(HTTPStatus.OK, reports[path].read_bytes(), "text/html", _REPORT_POLICY)
+            except OSError:
+                return self._refusal(HTTPStatus.NOT_FOUND, _REPORT_GONE)
         if path not in self._files:
             return self._refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
         return self._response(HTTPStatus.OK, *self._files[path])
@@ -71,13 +81,15 @@ class Door:
     def _refusal(self, status: HTTPStatus, why: str) -> web.Response:
         return self._response(status, f"{why}\n".encode(), "text/plain")
 
-    def _response(self, status: HTTPStatus, body: bytes, kind: str) -> web.Response:
+    def _response(self, status: HTTPStatus, body: bytes, kind: str, policy: str = "") -> web.Response:
         # Safari's 'self' leaves these out.
         sockets = " ".join(f"ws://{host}" for host in loopback.own_hosts(self._port))
+        policy = policy or (
+            f"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self' {sockets}"
+        )
         headers = {
             "Content-Type": f"{kind}; charset=utf-8",
-            "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-            f"connect-src 'self' {sockets}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+            "Content-Security-Policy": f"{policy}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
             "Cross-Origin-Resource-Policy": "same-origin",
             "Referrer-Policy": "no-referrer",
             "X-Content-Type-Options": "nosniff",
@@ -165,7 +177,7 @@ async def _run(settings: Settings, listener: socket.socket, door: Door) -> None:
     pages = Pages(settings)
 
     async def answer(request: web.BaseRequest) -> web.StreamResponse:
-        if (response := door.answer(request)) is not None:
+        if (response := door.answer(request, pages.reports)) is not None:
             return response
         page = web.WebSocketResponse(max_msg_size=_HANG_UP_BYTES, compress=False, heartbeat=_PING_SECONDS)
         await page.prepare(request)
@@ -187,6 +199,7 @@ class Pages:
         self._hub = Hub()
         self._chat = Chat(settings, self._hub.publish)
         self._controls = Controls(settings, self._chat)
+        self.reports = self._controls.reports
         self._feed: Feed | None = None
         self._slow: dict[str, asyncio.Task[None]] = {}
 
@@ -221,7 +234,7 @@ class Pages:
     def _publish(self, message: Record) -> None:
         if message["type"] == "status":
             self._controls.notice(message)
-            message = {**message, "reportable": self._controls.is_reportable}
+            message = {**message, "reportable": self._controls.is_reportable, "report": self._controls.report}
         self._hub.publish(message)
         if message["type"] == "clear":
             self._chat.move_to(message["for"])

@@ -34,8 +34,13 @@ export function showContact({ all_channels: names, positions }, quality) {
   byId("unplaced").replaceChildren(...unplaced.map((one) => keyed("li", one.state, one.name, one.title)));
   Object.assign(byId("unplaced"), { hidden: !unplaced.length, className: placed.length ? "beside" : "" });
 
-  const counts = Object.keys(SHAPES).map((state) => [state, channels.filter((one) => one.state === state).length]);
-  byId("legend").replaceChildren(...counts.filter(([, n]) => n).map(([state, n]) => keyed("span", state, `${n} ${state}`)));
+  // A crowded map has no room for names, so the legend names the faulty electrodes.
+  const keys = Object.keys(SHAPES).flatMap((state) => {
+    const found = channels.filter((one) => one.state === state).map((one) => one.name);
+    const isNamed = placed.length > MOST_NAMED && !["good", "unknown"].includes(state);
+    return found.length ? [keyed("span", state, `${found.length} ${state}${isNamed ? `: ${found.join(", ")}` : ""}`)] : [];
+  });
+  byId("legend").replaceChildren(...keys);
   setText("contact-note", unplaced.length && !placed.length ? "no 10-20 names" : "");
 }
 

@@ -30,14 +30,32 @@ export function minutes(seconds) {
   return `${hours ? `${hours}:${two(rest)}` : rest}:${two(whole % 60)}`;
 }
 
+export const sentence = (text) => (text ? `${text[0].toUpperCase()}${text.slice(1)}.` : "");
+
+// Cuts between whole letters, so that no emoji or accent is split.
+const letters = new Intl.Segmenter();
+export function shortened(text, most) {
+  const cuts = [];
+  for (const { index } of letters.segment(text)) if (cuts.push(index) > most) return `${text.slice(0, cuts[most - 1])}…`;
+  return text;
+}
+
 let toastTimer;
 
 export function hideToast() {
   Object.assign(byId("toast"), { hidden: true, textContent: "" });
 }
 
-export function toast(text, tone = "", seconds = 8) {
-  Object.assign(byId("toast"), { hidden: false, className: tone, textContent: text });
+export function toast(text, tone = "", seconds = 8, ...links) {
+  Object.assign(byId("toast"), { hidden: false, className: tone }).replaceChildren(text, ...links);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(hideToast, seconds * 1000);
 }
+
+// A finger cannot hover, so a tap shows the same text. Another tap puts it away.
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("button, a") || !getSelection().isCollapsed) return;
+  const text = target.closest("[title]")?.title || target.closest("g")?.querySelector("title")?.textContent;
+  if (text) toast(text);
+  else if (target.id === "toast") hideToast();
+});

@@ -1,10 +1,10 @@
 // The ticker, the last gesture and the last marker.
 import { NULL, byId, html, isNumber, minutes, setText } from "./dom.js";
 
-const MOST = 100;
+const MOST = { event: 100, own: 1000, arm: Infinity }; // of each group, so that none crowds out another
 const EARLIEST_DATE = 1e8; // smaller times count from the start of a file that has no date
 const WORDING = {
-  label: ({ text }) => ["marker", "mark", text],
+  label: ({ text, type }) => [type === "mark" ? "mark" : "marker", "mark", text],
   gesture: ({ gesture }) => ["gesture", "good", `${gesture}`.replaceAll("_", " ")],
   gap: ({ reason }) => ["gap", "warn", reason ?? "gap"],
   state: ({ state, reason }) => ["state", state === "stalled" ? "bad" : "", reason ? `${state}: ${reason}` : state],
@@ -25,7 +25,7 @@ const clock = (t) => (t > EARLIEST_DATE ? new Date(1000 * t).toTimeString().slic
 
 export function clearEvents() {
   last = {};
-  for (const item of byId("events").querySelectorAll("li:not(.arm)")) item.remove();
+  byId("events").replaceChildren();
 }
 
 // These come all at once, since they are of every session and outlast each.
@@ -34,16 +34,21 @@ export function showArmEvents(events, own) {
   for (const event of events) addEvent({ ...event, elsewhere: event.session !== own && event.session }, "arm");
 }
 
-// Lists it by when it arrived. Returns the event as the scope marks it.
-export function addEvent(event, group = "") {
+// The session numbers its events. Arms have no number, and go by when they arrived.
+const isLater = (a, b) => (a.seq && b.seq ? a.seq > b.seq : a.rx > b.rx);
+
+// Returns the event as the scope marks it, or null if it is listed already.
+export function addEvent(event, group = event.type === "mark" ? "own" : "event") {
   const [word, tone, text] = WORDING[event.kind](event);
-  const mark = { ...event, tone, text: `${text}` };
+  const mark = { rx: Date.now() / 1000, ...event, tone, text: `${text}`, group };
+  const list = byId("events");
+  let older = list.firstChild;
+  while (older && isLater(older.mark, mark)) older = older.nextSibling;
+  if (mark.seq && older?.mark.seq === mark.seq) return null;
   const parts = [html("small", {}, clock(event.t)), html("b", {}, word), html("span", { title: text }, mark.text)];
-  const item = Object.assign(html("li", { class: `${tone} ${group}` }, ...parts), { rx: event.rx ?? Date.now() / 1000 });
-  const older = [...byId("events").children].find((other) => other.rx <= item.rx || !(group || other.matches(".arm")));
-  byId("events").insertBefore(item, older ?? null);
-  byId("events").children[MOST]?.remove();
-  last[event.kind] = mark;
+  list.insertBefore(Object.assign(html("li", { class: `${tone} ${group}` }, ...parts), { mark }), older);
+  list.getElementsByClassName(group)[MOST[group]]?.remove();
+  if (!last[event.kind] || !isLater(last[event.kind], mark)) last[event.kind] = mark;
   return mark;
 }
 

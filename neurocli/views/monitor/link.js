@@ -3,7 +3,7 @@
 const RETRY_MS = 1000;
 const SILENT_MS = 5000; // a status comes several times a second
 
-// `onState` gets "up", "down" or "refused". Returns the function that sends.
+// `onState` gets "up", "down" or "refused". Returns the function that sends, which says whether it could.
 export function connect(onMessage, onState) {
   let socket, silence;
 
@@ -26,5 +26,9 @@ export function connect(onMessage, onState) {
   }
 
   open();
-  return (message) => socket.readyState === WebSocket.OPEN && socket.send(JSON.stringify(message));
+  return (message) => {
+    if (socket.readyState !== WebSocket.OPEN) return false;
+    socket.send(JSON.stringify(message));
+    return true;
+  };
 }

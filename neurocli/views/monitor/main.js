@@ -2,8 +2,8 @@
 import { showBands } from "./bands.js";
 import { showChat } from "./chat.js";
 import { showContact } from "./contact.js";
-import { enableControls, showAnswer, wireControls } from "./controls.js";
-import { byId, hideToast } from "./dom.js";
+import { enableControls, forgetTyped, restoreTyped, showAnswer, wireControls } from "./controls.js";
+import { hideToast } from "./dom.js";
 import { addEvent, clearEvents, showAges, showArmEvents } from "./events.js";
 import { showDecisions, showGauges } from "./gauges.js";
 import { connect } from "./link.js";
@@ -22,8 +22,9 @@ let aging, typedFor;
 // `owner` is the session that the panels show. They keep it after its end, and so keep its name.
 function clear() {
   Object.assign(view, { status: {}, owner: {}, isFresh: false, readings: NO_READINGS });
-  showArmEvents([]);
+  clearEvents();
   showChat({ turns: [], busy: false });
+  scope.clearMarks();
   hideToast();
   handlers.layout(NO_LAYOUT);
 }
@@ -40,6 +41,11 @@ function show() {
   scope.follow(view.status, view.readings.quality);
 }
 
+function showEvent(event) {
+  const mark = addEvent(event);
+  if (mark) scope.addMark(mark);
+}
+
 const handlers = {
   hello(message) {
     view.readOnly = message.read_only;
@@ -50,18 +56,15 @@ const handlers = {
   layout(layout) {
     view.layout = layout;
     scope.reset(layout);
-    clearEvents();
     showSpectrum(null);
     show();
   },
   status(status) {
-    // A pause is for looking, so the last readings stay, dimmed.
-    if (status.state !== "paused" || status.sid !== view.status.sid) view.readings = status;
     if (status.connected) {
-      if (typedFor && typedFor !== status.sid) byId("mark-form").reset();
+      if (typedFor && typedFor !== status.sid) forgetTyped();
       [view.owner, typedFor] = [status, status.sid];
     }
-    Object.assign(view, { status, isFresh: true });
+    Object.assign(view, { status, readings: status, isFresh: true });
     clearTimeout(aging);
     aging = setTimeout(() => {
       Object.assign(view, { isFresh: false, readings: NO_READINGS });
@@ -74,7 +77,8 @@ const handlers = {
     showChat(chat);
     enableControls(view);
   },
-  event: (event) => scope.addMark(addEvent(event)),
+  event: showEvent,
+  mark: showEvent,
   arms: ({ events }) => showArmEvents(events, view.status.session),
   traces: scope.addFrame,
   spectrum: showSpectrum,
@@ -85,7 +89,10 @@ const handlers = {
 function setLink(link) {
   if (link === view.link) return;
   view.link = link;
-  if (link !== "up") Object.assign(view, { isFresh: false, readings: NO_READINGS });
+  if (link !== "up") {
+    Object.assign(view, { isFresh: false, readings: NO_READINGS });
+    restoreTyped();
+  }
   show();
 }
 

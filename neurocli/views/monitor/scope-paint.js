@@ -1,4 +1,5 @@
 // Paints one frame of the scope. Lengths are in the screen's own pixels, so that tiles meet exactly.
+import { shortened } from "./dom.js";
 import { TILE_SECONDS } from "./tiles.js";
 
 export const WINDOW_SECONDS = 8;
@@ -61,14 +62,16 @@ function paintTime(pen, { width, height, tileWidth, px, colours }) {
   }
 }
 
+// Where rows are too thin for every name, the faulty channels get theirs first.
 function paintNames(pen, { rows, rowHeight, middleOf, left, px, colours }, { names, quality }) {
-  const every = Math.ceil((11 * px) / rowHeight);
-  rows.forEach((channel, row) => {
-    if (row % every) return;
-    const [sign, tone] = SIGNS[quality[names[channel]]?.state] ?? ["", "ink"];
-    const name = names[channel].length > 9 ? `${names[channel].slice(0, 8)}…` : names[channel];
-    write(pen, `${sign} ${name}`.trim(), -8 * px, middleOf(row), colours[tone], "right", left - 8 * px);
-  });
+  const signOf = (row) => SIGNS[quality[names[rows[row]]]?.state];
+  const named = [];
+  for (const row of [...rows.keys()].sort((a, b) => !signOf(a) - !signOf(b))) {
+    if (named.some((other) => Math.abs(other - row) * rowHeight < 11 * px)) continue;
+    named.push(row);
+    const [sign, tone] = signOf(row) ?? ["", "ink"];
+    write(pen, `${sign} ${shortened(names[rows[row]], 9)}`.trim(), -8 * px, middleOf(row), colours[tone], "right", left - 8 * px);
+  }
 }
 
 function paintScale(pen, { width, height, rowHeight, microvolts, px, colours }) {
@@ -90,21 +93,26 @@ function paintTraces(pen, look, { tiles, shown }) {
   pen.globalAlpha = 1;
 }
 
-function paintMarks(pen, { width, height, top, tileWidth, px, colours }, { marks, shown }) {
+// Where texts would overlap, a person's own newest mark wins, and otherwise the earliest event.
+function paintMarks(pen, { width, height, top, tileWidth, px, colours }, { marks, shown, now }) {
   const second = tileWidth / TILE_SECONDS;
-  let free = -Infinity;
-  for (const { t, text, tone, duration } of marks.toSorted((a, b) => a.t - b.t)) {
-    const x = Math.round(width + (t - shown) * second);
+  const own = marks.filter(({ group }) => group === "own").reverse();
+  const others = marks.filter(({ group }) => group !== "own").sort((a, b) => a.t - b.t);
+  const written = [];
+  for (const { t, text, tone, duration, group } of [...own, ...others]) {
+    let x = Math.round(width + (t - shown) * second);
+    if (t <= now) x = Math.min(x, width - Math.round(px)); // the present is a little past the newest sample
     const end = x + Math.max(0, duration || 0) * second;
     if (x > width || end < 0) continue;
     const colour = (pen.fillStyle = colours[tone || "muted"]);
-    pen.globalAlpha = 0.6;
+    pen.globalAlpha = group === "own" ? 1 : 0.6;
     pen.fillRect(x, -2 * px, Math.round(px), height + 2 * px);
     pen.globalAlpha = 1;
     pen.fillRect(Math.max(x, 0), -2 * px, Math.min(end, width) - Math.max(x, 0), 2 * px);
-    const [start, short] = [Math.max(x, 0), text.length > 28 ? `${text.slice(0, 27)}…` : text];
-    if (start < free) continue;
-    write(pen, short, start, -top / 2 - px, colour, "left");
-    free = start + pen.measureText(short).width + 6 * px;
+    const length = pen.measureText(text).width;
+    const start = Math.max(0, Math.min(x, width - length));
+    if (written.some(([from, to]) => start < to + 6 * px && from < start + length + 6 * px)) continue;
+    write(pen, text, start, -top / 2 - px, colour, "left");
+    written.push([start, start + length]);
   }
 }

@@ -1,5 +1,5 @@
 // The scrolling scope: its clock, its scale and its choice of channels.
-import { byId, html, setText } from "./dom.js";
+import { byId, html, setText, shortened } from "./dom.js";
 import { WINDOW_SECONDS, lookOf, paint } from "./scope-paint.js";
 import { Tiles } from "./tiles.js";
 
@@ -14,11 +14,11 @@ const canvas = byId("scope");
 
 let [names, tiles, marks, quality] = [[], null, [], {}];
 let [look, shown, speed, autoScale, scaledAt, lastFrame] = [null, null, 1, null, 0, 0];
-let isDirty = true;
+let [isDirty, status] = [true, {}];
 
 export function reset(layout) {
   const isSameMontage = String(names) === String(layout.channels);
-  [names, tiles, marks, shown, autoScale] = [layout.channels, new Tiles(layout), [], null, null];
+  [names, tiles, shown, autoScale] = [layout.channels, new Tiles(layout), null, null];
   if (!isSameMontage) offerGroups();
   setText("scope-note", names.length ? describe(layout) : "");
   restyle();
@@ -55,13 +55,20 @@ export function addFrame(frame) {
   tiles.forgetBefore(tiles.newest - 2 * WINDOW_SECONDS);
 }
 
+export function clearMarks() {
+  marks = [];
+}
+
 export function addMark(mark) {
-  if (mark.kind !== "state") marks = [...marks.slice(-MAX_MARKS), mark];
+  if (mark.kind === "state") return;
+  const alike = marks.filter(({ group }) => group === mark.group);
+  if (alike.length >= MAX_MARKS) marks.splice(marks.indexOf(alike[0]), 1);
+  marks.push({ ...mark, text: shortened(mark.text, 28) });
   isDirty = true;
 }
 
-export function follow(status, channels) {
-  [speed, quality, isDirty] = [status.player?.speed || 1, channels, true];
+export function follow(newest, channels) {
+  [status, speed, quality, isDirty] = [newest, newest.player?.speed || 1, channels, true];
 }
 
 export function restyle() {
@@ -79,6 +86,7 @@ function rescale(now) {
 
 // Runs at the session's pace, and leans towards the data rather than jumping with each frame.
 function advance(elapsed) {
+  if (status.state === "paused") return tiles.newest;
   const behind = tiles.newest - LAG_SECONDS * speed - shown;
   if (shown === null || calm.matches || Math.abs(behind) > Math.max(1, speed)) return tiles.newest - LAG_SECONDS * speed;
   return Math.min(tiles.newest, shown + Math.max(0, speed + 2 * behind) * Math.min(elapsed, 0.25));
@@ -95,7 +103,7 @@ function animate(now) {
   lastFrame = now;
   if (look && !isDirty && shown === before) return;
   look ??= lookOf(canvas, chosenRows(), Number(byId("scale").value) || autoScale || 100);
-  paint(canvas, look, { tiles, shown, marks, names, quality });
+  paint(canvas, look, { tiles, shown, marks, names, quality, now: status.t });
   isDirty = false;
 }
 

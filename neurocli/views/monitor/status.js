@@ -1,7 +1,5 @@
 // The header, the banner over the scope, and the ambient line.
-import { NULL, byId, html, isNumber, minutes, setText } from "./dom.js";
-
-const sentence = (text) => (text ? `${text[0].toUpperCase()}${text.slice(1)}.` : "");
+import { NULL, byId, html, isNumber, minutes, sentence, setText } from "./dom.js";
 
 // A word, its tone, and for what needs saying aloud a title and a text.
 function condition({ link, status, layout, isFresh }) {
