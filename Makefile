@@ -48,6 +48,8 @@ docs: $(VENV)/.dev
 	$(BIN)/python scripts/write_reference.py
 	$(BIN)/python scripts/write_metrics_reference.py
 	$(BIN)/python scripts/write_schema.py
+	$(BIN)/python scripts/write_records.py
+	$(BIN)/python scripts/write_settings.py
 	$(BIN)/python scripts/write_man.py
 
 # An environment of its own, so that neuro outlives this checkout.

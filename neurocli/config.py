@@ -15,6 +15,77 @@ BY_AGENT = "NEURO_BY_AGENT"
 _MAX_SOCKET_PATH = 100  # sockaddr_un holds 104 bytes on macOS and 108 on Linux
 
 
+_NUMBER, _DURATION = (int, float), (str, int, float)
+SETTINGS: dict[str, tuple[type | tuple[type, ...], Any, str]] = {
+    "source": (
+        str,
+        None,
+        "The source for `start` without one, and for `stream` and `record` without a session.",
+    ),
+    "subject": (str, None, "Whose signal it is."),
+    "daemon.idle": (_DURATION, "10s", "How long the daemon stays with nothing to do."),
+    "filter": (dict, None, "What new sessions are measured through. Their samples stay raw."),
+    "filter.band": (str, None, 'The band to keep, like `"1-40"`.'),
+    "filter.highpass": (_NUMBER, None, "The lower edge alone, in Hz."),
+    "filter.lowpass": (_NUMBER, None, "The upper edge alone, in Hz."),
+    "filter.notch": ((*_NUMBER, list), None, "The frequencies to remove, in Hz."),
+    "filter.reference": ((str, list), None, '`"average"`, or the channels whose mean is subtracted.'),
+    "bands": (dict, None, 'Up to 16 bands of your own, like `smr = "12-15"` or `upper = "iaf..iaf+2"`.'),
+    "gestures.push": (bool, False, "Whether Emotiv's trained command counts as the gesture `push`."),
+    "search.model": (
+        str,
+        None,
+        "A folder with the model for search by meaning, in place of the download. It needs `tokenizer.json`, "
+        "and `model_quantized.onnx` or `model.onnx` there or under `onnx/`.",
+    ),
+    "status.format": (str, None, 'The form of the [status line](#status-line), like `"{relaxation} {hr}"`.'),
+    "ask.model": (str, None, "The companion's model, as `PROVIDER/MODEL`. See [Providers](#providers)."),
+    "ask.base_url": (str, None, "The address of that model's server."),
+    "ask.window": (int, None, "Its window in tokens, in place of the provider's. It is at least 1,024."),
+    "ask.timeout": (
+        _NUMBER,
+        None,
+        "Seconds of silence before giving up: 120 unless set, or 600 on this machine.",
+    ),
+    "ask.web": (bool, True, "Whether the companion may search the web and fetch pages."),
+    "ask.search_url": (str, None, "A SearXNG server with the JSON format on, in place of DuckDuckGo."),
+    "ask.approve_by": (
+        list,
+        None,
+        'The gestures that may approve a tool: `"push"`, `"double_blink"` or both. Unless it is set, they can '
+        "only start a gentle protocol in `chat`, and with `[]` not even that.",
+    ),
+    "emotiv": (dict, None, "How to read an Emotiv headset. Each key is also an option, as `-o NAME=VALUE`."),
+    "emotiv.url": (str, "wss://localhost:6868", "Where Cortex listens."),
+    "emotiv.ca": (
+        str,
+        None,
+        "The root certificate to trust, PEM or DER. A relative path begins in the home.",
+    ),
+    "emotiv.headset": (str, None, "The headset's id, or a part of it. Unless set, the only one is taken."),
+    "emotiv.mappings": (
+        dict,
+        None,
+        'The site of each wire of an EPOC Flex, like `{ CMS = "TP9", LA = "C3" }`.',
+    ),
+    "emotiv.streams": (
+        list,
+        None,
+        'Which streams to read, like `["met", "pow"]`; else all. `dev` is always read.',
+    ),
+    "emotiv.profile": (str, None, "A trained profile to load."),
+    "emotiv.markers": (
+        bool,
+        False,
+        "Send labels to Cortex. This starts a record that **Emotiv may upload**.",
+    ),
+    "stim.allow_hardware": (bool, False, "Whether hardware can be armed. Read [Safety](safety.md) first."),
+    "stim.max_age": (_DURATION, None, "The `max_age` of the targets that do not set their own."),
+    "stim.targets": (dict, None, "A table for each [target](#keys-of-a-target), as `[stim.targets.NAME]`."),
+}
+"""Every key of `config.toml`, with its kind, its default and its meaning. `make docs` lists them."""
+
+
 def home() -> Path:
     """The folder that holds all state.
 
@@ -116,8 +187,14 @@ def parse_toml(raw: bytes) -> dict[str, Any]:
     return tomllib.loads(text.replace("\xa0", " "))  # what a copy from a web page brings along
 
 
-def setting(name: str, kind: type | tuple[type, ...] = str) -> Any:
-    """One value of `config.toml` by its dotted name, or None."""
+def keys_under(table: str) -> list[str]:
+    """The keys that a table of `config.toml` may have."""
+    return [name.removeprefix(f"{table}.") for name in SETTINGS if name.startswith(f"{table}.")]
+
+
+def setting(name: str) -> Any:
+    """One value of `config.toml` by its dotted name, or else its default."""
+    kind, default, _ = SETTINGS[name]
     value: Any = settings()
     for part in name.split("."):
         value = value.get(part) if isinstance(value, dict) else None
@@ -125,7 +202,7 @@ def setting(name: str, kind: type | tuple[type, ...] = str) -> Any:
         raise NeuroError(
             "bad-config", f"{name} in {settings_path()} cannot be {value!r}", "See: neuro man config"
         )
-    return value
+    return default if value is None else value
 
 
 def session_name(chosen: str | None = None) -> str:

@@ -16,7 +16,30 @@ class Exit(IntEnum):
 
 
 class NeuroError(Exception):
-    """`code` is stable and meant for scripts; `message` and `hint` are for people."""
+    """`code` is stable and meant for scripts; `message` and `hint` are for people.
+
+    usage: A command, option or value is wrong.
+    no-session: No session of that name is running.
+    other-subject: The session is another person's.
+    missing-extra: The command needs an extra, and the hint says how to install it.
+    no-bluetooth, no-adapter, bluetooth-off: BlueZ is not running, has no adapter, or has it switched off.
+    no-device: The headset was not heard within its `timeout`, or it refused the connection.
+    headset-busy: Another session or program on this machine reads the headset.
+    wrong-model: A Muse S Athena was started as another model, or the reverse.
+    driver-hung: BrainFlow deadlocked at the end of its scan. `start` tries three times.
+    no-model, bad-model, unknown-model: There is no model at all; no such provider; or no such model at it.
+    no-key, bad-key, no-credit: The provider's key is missing or refused, or the account is empty.
+    bad-url, unreachable, redirected: The model's address is malformed, does not answer, or leads elsewhere.
+    rate-limited, provider-error: The server refused or failed, or the request is larger than the plan allows
+        in a minute.
+    timeout, cut-stream: The model's answer stalled, or broke off.
+    too-long: The model's window is smaller than assumed.
+    model-refused, bad-tool-call: The model declined, or could not form a call.
+    empty-reply: The model said nothing, or reached its token limit while thinking.
+    bad-reply: The answer is not in the expected dialect, or has over 4 MiB in a line of JSON, 32 MiB in all
+        or 500,000 characters of text.
+    remote-model: Ollama could not be asked at first, and the model then proved to be a cloud one.
+    """
 
     status: int = Exit.FAILED
 

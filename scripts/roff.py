@@ -83,6 +83,8 @@ def _table(table: Node) -> str:
     page = (
         ".PP\n" + line(rf"\fI{names[0]}\fR / \fI{names[1]}\fR") if is_pair and names[1] != "Meaning" else ""
     )
+    if names[1:] == ["Kind", "Meaning"]:
+        return "".join(tagged(rf"{tag} \fI({kind})\fR", meaning) for tag, kind, meaning in rows)
     for tag, *cells in rows:
         named = [
             cell if is_pair else f"{name}: {cell}"

@@ -1,11 +1,13 @@
 """Writes docs/metric-list.md from the registry. Run it with: make docs"""
 
-from pathlib import Path
+from itertools import groupby
+
+from glossary import DOCS, table
 
 from neurocli.stages.metrics import registry
 from neurocli.stages.metrics.eeg import RESEARCH_NOTICE
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "metric-list.md"
+PAGE = DOCS / "metric-list.md"
 INTRODUCTION = """\
 # Every metric
 
@@ -50,31 +52,29 @@ never pooled.""",
 }
 
 
-def row(*cells: object) -> str:
-    return "| " + " | ".join(str(cell or "").replace("|", r"\|") for cell in cells) + " |\n"
-
-
 def verdict(metric) -> str:
     return f"{'Passed' if metric['passed'] else 'Not shown to hold'}: {metric['contrast']}"
 
 
+def row(metric) -> tuple[object, ...]:
+    needs = metric["needs"] + (f"; {metric['min_window']:g} s" if metric["min_window"] else "")
+    checked = verdict(metric) if metric["contrast"] else metric["checked"]
+    return (
+        f"`{metric['name']}`",
+        metric["formula"],
+        metric["unit"],
+        metric["range"],
+        needs,
+        metric["source"],
+        checked,
+    )
+
+
 def reference() -> str:
-    page, group = INTRODUCTION, None
-    for metric in registry.describe(with_research=True):
-        if metric["group"] != group:
-            group = metric["group"]
-            page += f"\n## {group}\n\n" + (f"{NOTES[group]}\n\n" if group in NOTES else "")
-            page += row("Key", "Formula", "Unit", "Range", "Needs", "Source", "Checked") + row(*["---"] * 7)
-        needs = metric["needs"] + (f"; {metric['min_window']:g} s" if metric["min_window"] else "")
-        page += row(
-            f"`{metric['name']}`",
-            metric["formula"],
-            metric["unit"],
-            metric["range"],
-            needs,
-            metric["source"],
-            verdict(metric) if metric["contrast"] else metric["checked"],
-        )
+    page = INTRODUCTION
+    for group, metrics in groupby(registry.describe(with_research=True), lambda metric: metric["group"]):
+        page += f"\n## {group}\n\n" + (f"{NOTES[group]}\n\n" if group in NOTES else "")
+        page += table(("Key", "Formula", "Unit", "Range", "Needs", "Source", "Checked"), map(row, metrics))
     return page
 
 

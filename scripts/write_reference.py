@@ -1,13 +1,14 @@
 """Writes docs/commands.md from the commands' own definitions. Run it with: make docs"""
 
-from pathlib import Path
 from typing import Any
+
+from glossary import DOCS, spelt, table
 
 from neurocli.cli import tree
 from neurocli.cli.root import load_command
 from neurocli.table import COMMANDS
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "commands.md"
+PAGE = DOCS / "commands.md"
 ON_EVERY_COMMAND = ("--json", "--text")
 INTRODUCTION = """\
 # Commands
@@ -18,11 +19,6 @@ Every command takes `--help`, `--json` (JSON Lines even to a terminal) and `--te
 a pipe). `D` is a duration, such as `2`, `250ms`, `10m` or `1h30m`. [Records](records.md) has the conventions
 for input, output and exit status.
 """
-
-
-def table(heading: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
-    lines = [heading, ("---",) * len(heading), *rows]
-    return "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in lines)
 
 
 def own_parameters(command: Any) -> list[Any]:
@@ -51,7 +47,7 @@ def section(path: str, command: Any) -> str:
 
 
 def reference() -> str:
-    overview = [(group, ", ".join(f"`{name}`" for name in names)) for group, names in COMMANDS.items()]
+    overview = [(group, spelt(names)) for group, names in COMMANDS.items()]
     parts = [INTRODUCTION, table(("Group", "Commands"), overview)]
     for group, names in COMMANDS.items():
         parts.append(f"## {group}\n")

@@ -3,11 +3,18 @@
 pydantic's TypeAdapter refuses `typing.TypedDict` before Python 3.12, so the annotations are read here.
 """
 
+import ast
 import json
+import re
+import sys
 from collections.abc import Mapping, Sequence
+from functools import cache
+from inspect import getsource
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_origin, is_typeddict
+
+from glossary import Entries, entries, spelt, summary
 
 from neurocli.records import declared
 from neurocli.records.types import INTERNAL, Samples
@@ -15,12 +22,45 @@ from neurocli.records.types import INTERNAL, Samples
 Schema = dict[str, Any]
 FILE = Path(__file__).resolve().parents[1] / "schema" / "records.schema.json"
 DESCRIPTION = (
-    "One line of what neuro writes; neuro-records(5) says what the fields mean. Unknown types and fields are "
-    "allowed. neuro reads less complete records too, and a stage passes those on as they came."
+    "One line of what neuro writes. Unknown types and fields are allowed. neuro reads less complete records too, "
+    "and a stage passes those on as they came."
 )
 PLAIN = {str: "string", float: "number", int: "integer", bool: "boolean", NoneType: "null"}
 # What an annotation cannot say.
 RULES = {"stim": {"if": {"properties": {"ok": {"const": False}}}, "then": {"required": ["reason"]}}}
+
+
+@cache
+def class_statements(module: str) -> dict[str, ast.ClassDef]:
+    statements = ast.parse(getsource(sys.modules[module])).body
+    return {each.name: each for each in statements if isinstance(each, ast.ClassDef)}
+
+
+def meanings(shape: Any) -> Entries:
+    """With those of its bases, which only the source names before Python 3.12."""
+    if not (statement := class_statements(shape.__module__).get(shape.__name__)):
+        return {}
+    found: Entries = {}
+    bases = [getattr(sys.modules[shape.__module__], ast.unparse(base)) for base in statement.bases]
+    for newer in (*map(meanings, filter(is_typeddict, bases)), entries(shape.__doc__)):
+        taken = {name for names in newer for name in names}
+        found = {tuple(n for n in names if n not in taken): text for names, text in found.items()} | newer
+    return {names: text for names, text in found.items() if names}
+
+
+def description(*sentences: str) -> Schema:
+    text = re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", " ".join(filter(None, sentences)))
+    return {"description": text} if text else {}
+
+
+def field_description(shape: Any, name: str) -> Schema:
+    own = [
+        f"{spelt(names)}: " * (len(names) > 1) + text
+        for names, text in meanings(shape).items()
+        if name in names
+    ]
+    values = [f"{spelt(names)}: {text}" for names, text in entries(shape.__doc__, name).items()]
+    return description(*own, *values)
 
 
 def described(annotation: Any) -> Schema:
@@ -31,9 +71,13 @@ def described(annotation: Any) -> Schema:
         written = described(list[list[float | None]] | str)
         return written | {"contentEncoding": "base64"}
     if is_typeddict(annotation):
-        fields = {name: described(kind) for name, kind in annotation.__annotations__.items()}
+        fields = {
+            name: described(kind) | field_description(annotation, name)
+            for name, kind in annotation.__annotations__.items()
+        }
         required = [name for name in fields if name in annotation.__required_keys__]
-        return {"type": "object", "required": required, "properties": fields}
+        whole = {"type": "object", "required": required, "properties": fields}
+        return description(summary(annotation.__doc__)) | whole
     if origin in (Annotated, NotRequired):
         return described(args[0]) | dict(note for note in args[1:] if isinstance(note, tuple))
     if origin is Literal:
@@ -61,9 +105,13 @@ def definition(kind: str, shape: Any) -> Schema:
     return whole | RULES.get(kind, {})
 
 
-def schema() -> str:
+def printed_shapes() -> dict[str, Any]:
     internal = declared(INTERNAL)
-    shapes = {kind: shape for kind, shape in declared().items() if kind not in internal}
+    return {kind: shape for kind, shape in declared().items() if kind not in internal}
+
+
+def schema() -> str:
+    shapes = printed_shapes()
     whole = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A record of neuro",

@@ -4,15 +4,16 @@ from pathlib import Path
 
 import pytest
 import write_metrics_reference
+import write_records
 import write_reference
+import write_settings
+from glossary import entries
 
 import neurocli
-from neurocli import keys
-from neurocli.api import doctor, sessions
 from neurocli.cli import tree
 from neurocli.cli.root import load_command
-from neurocli.sources.cortex import settings as cortex
-from neurocli.stim import targets
+from neurocli.errors import NeuroError
+from neurocli.stim import Refusal
 from neurocli.table import NAMES
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -33,13 +34,11 @@ def shell_examples(page):
             yield shlex.split(call.rstrip("\\ "))
 
 
-def first_cells(heading):
-    """The names in the first column of a section of the settings."""
-    section = text_of(ROOT / "docs" / "settings.md").split(f"\n## {heading}\n")[1].partition("\n## ")[0]
-    return set(re.findall(r"`([\w.]+)`", " ".join(re.findall(r"^\| ([^|]+)", section, re.M))))
-
-
-@pytest.mark.parametrize("script", [write_reference, write_metrics_reference], ids=["commands", "metrics"])
+@pytest.mark.parametrize(
+    "script",
+    [write_reference, write_metrics_reference, write_records, write_settings],
+    ids=lambda script: script.PAGE.stem,
+)
 def test_the_reference_is_fresh(script):
     assert text_of(script.PAGE) == script.reference(), "run: make docs"
 
@@ -81,22 +80,16 @@ def test_examples_use_only_commands_and_flags_that_exist():
         )
 
 
-def test_the_settings_page_has_every_key_and_no_other():
-    read = set(re.findall(r'''(?:\bsetting|_positive)\("([\w.]+)"''', SOURCES)) - {"emotiv", "filter"}
-    listed = first_cells("Keys")
-    assert listed == read | {f"emotiv.{name}" for name in cortex._OPTIONS} | {
-        f"filter.{name}" for name in sessions._FILTER_KEYS
-    }
-    assert {key.partition(".")[0] for key in listed} == set(doctor._SETTINGS)
-    of_targets = {*targets._RULES, *(name for names in targets._OPTIONS.values() for name in names)}
-    ceilings = {f"max_{name}" for name in (*targets.NOT_PARAMETERS, "NAME")}
-    assert first_cells("Keys of a target") == of_targets | ceilings
+def test_the_codes_that_are_explained_exist():
+    codes = [code for kind in (NeuroError, Refusal) for names in entries(kind.__doc__) for code in names]
+    assert codes
+    assert [code for code in codes if f'"{code}"' not in SOURCES] == []
 
 
 def test_the_settings_page_has_every_variable():
     read = re.findall(r"""environ(?:\.get\(|\.setdefault\(|\[)["']([A-Z_]+)["']""", SOURCES)
-    used = {*read, *re.findall(r'"(NEURO_[A-Z_]+)"', SOURCES), *keys.variables("emotiv")}
-    listed = first_cells("Environment") | first_cells("Variables that neuro sets")
+    used = {*read, *re.findall(r'"(NEURO_[A-Z_]+)"', SOURCES)}
+    listed = set(re.findall(r"`([A-Z_]+)`", write_settings.TEXT))
     assert used - listed - {"HOME", "PATH", "NUMBA_DISABLE_JIT"} == set()
 
 

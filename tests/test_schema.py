@@ -1,8 +1,6 @@
 """The schema itself. Real output meets it in every test that runs `neuro`, through contract.py."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
 import write_schema
@@ -19,10 +17,10 @@ def test_the_file_is_fresh():
     assert write_schema.FILE.read_text() == write_schema.schema(), "run: make docs"
 
 
-def test_the_docs_and_the_schema_name_the_same_types():
-    page = (Path(__file__).resolve().parents[1] / "docs" / "records.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| ([^|]+)", page.split("\n## Types\n")[1].partition("\n## ")[0], re.M)[2:]
-    assert set(re.findall(r"`(\w+)`", " ".join(rows))) == set(SCHEMA["$defs"])
+def test_fields_are_described_also_where_they_are_inherited_or_explained_anew():
+    assert "data clock" in schema("gap")["properties"]["t"]["description"]
+    assert schema("sleep_epoch")["properties"]["t"]["description"] == "The epoch's start."
+    assert "`moved`: It is known" in schema("imported")["properties"]["outcome"]["description"]
 
 
 def test_a_whole_loop_satisfies_the_printed_schema(neuro):

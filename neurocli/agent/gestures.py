@@ -32,7 +32,7 @@ def can_gesture(status: Record) -> bool:
 
 
 def approving_gestures(is_harmless: bool) -> tuple[str, ...]:
-    chosen = config.setting("ask.approve_by", list)
+    chosen = config.setting("ask.approve_by")
     if chosen is None:
         return APPROVING if is_harmless else ()
     if unknown := [name for name in chosen if name not in APPROVING]:

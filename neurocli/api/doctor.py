@@ -35,19 +35,6 @@ _EXTRAS = {
     "mffpy": ("readers", "MFF, ANT and Curry files"),
     "mne-bids": ("bids", "BIDS"),
 }
-_SETTINGS = (
-    "source",
-    "subject",
-    "daemon",
-    "stim",
-    "emotiv",
-    "search",
-    "gestures",
-    "ask",
-    "filter",
-    "status",
-    "bands",
-)
 _LOW_DISK_BYTES = 500 * 10**6
 SYSTEM = Path("/sys/class")
 _LEAST_THROUGHPUT = 0.95
@@ -125,16 +112,7 @@ def settings() -> Iterator[Record]:
 
     given = config.settings()
     set_bands()
-    problems = [
-        finding(
-            "config",
-            WARN,
-            f"config.toml has {key!r}, which nothing reads",
-            suggest(key, _SETTINGS, "Settings"),
-        )
-        for key in given
-        if key not in _SETTINGS
-    ]
+    problems = list(_unread_keys(given))
     problems += [
         finding("config", WARN, f"{target['name']}: {target['reason']}", "See docs/stimulation.md.")
         for target in targets()
@@ -143,6 +121,19 @@ def settings() -> Iterator[Record]:
     yield from problems or [
         finding("config", OK, "config.toml is valid" if given else "the defaults are in use")
     ]
+
+
+def _unread_keys(given: Record) -> Iterator[Check]:
+    tables = list(dict.fromkeys(name.partition(".")[0] for name in config.SETTINGS))
+    for table, inner in given.items():
+        if table not in tables:
+            unread = {table: suggest(table, tables, "Settings")}
+        elif isinstance(inner, dict) and (known := config.keys_under(table)):
+            unread = {f"{table}.{key}": suggest(key, known, "Settings") for key in inner if key not in known}
+        else:
+            continue
+        for key, fix in unread.items():
+            yield finding("config", WARN, f"config.toml has {key!r}, which nothing reads", fix)
 
 
 def ports() -> Iterator[Record]:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:  # its classes would add 2 ms to every start
     from neurocli.records.sessions import Daemon
 
 _RETRY_SECONDS = 1.0
-_FILTER_KEYS = ("band", "highpass", "lowpass", "notch", "reference")
+_FILTER_KEYS = config.keys_under("filter")
 _WITHOUT_SCORES = {
     "none": "no session",
     "connecting": "connecting · is the headset on?",
@@ -103,7 +103,7 @@ def start(
 
 def session_filters(given: Record | None = None) -> dict[str, Any] | None:
     """What a new session's header has as `measuring`: those `given`, else those under `[filter]` in the settings."""
-    if not (chosen := given or config.setting("filter", dict)):
+    if not (chosen := given or config.setting("filter")):
         return None
     from neurocli.stages.base import declared_options
     from neurocli.stages.filter import Filter

@@ -23,7 +23,6 @@ from neurocli.errors import NeuroError
 from neurocli.records.durations import parse_duration
 from neurocli.records.sessions import Daemon
 
-IDLE_SECONDS = 10.0
 _TICK_SECONDS = 0.1
 
 
@@ -42,7 +41,9 @@ def _call(
 
 class Server:
     def __init__(self) -> None:
-        self._idle_seconds = parse_duration(config.setting("daemon.idle", (str, int, float)) or IDLE_SECONDS)
+        self._idle_seconds = parse_duration(
+            config.setting("daemon.idle") or config.SETTINGS["daemon.idle"][1]
+        )
         self._registry = Registry()
         self._recordings = Recordings(self._registry)
         self._stimulation = Stimulation(self._registry)

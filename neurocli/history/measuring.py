@@ -90,7 +90,7 @@ def measure(
     """`progress` is told the seconds of data done."""
     measured = Measured()
     records = _own_noted(records, measured, progress)
-    if subject and config.setting("bands", object):  # nothing else here goes by a baseline
+    if subject and config.settings().get("bands"):  # nothing else here goes by a baseline
         records = ({**one, "subject": subject} if one["type"] == "header" else one for one in records)
     try:
         for record in derive(records, _HOP_SECONDS, use_baseline=False):

@@ -62,6 +62,7 @@ class _Fault(ValueError):
 
 
 # The kinds of value. A validator's context has the parameters' `values`, and the `metrics` that may be named.
+# Its `__doc__` is what docs/settings.md says of the kind.
 
 
 def _filled(value: Any, info: ValidationInfo) -> Any:
@@ -85,6 +86,7 @@ def _text(most: int) -> PlainValidator:
             raise _Fault(f" has {len(text)} characters, and the most is {most}", "Shorten it.")
         return text
 
+    checked.__doc__ = f"text of up to {most:,} characters"
     return PlainValidator(checked)
 
 
@@ -95,6 +97,7 @@ def _number(least: float, most: float) -> PlainValidator:
             value = float(value)
         return _within(value, least, most)
 
+    checked.__doc__ = f"{least:,g} to {most:,g}"
     return PlainValidator(checked)
 
 
@@ -114,6 +117,7 @@ def _seconds(least: float, most: float) -> PlainValidator:
             raise _Fault(f" must be from {least:g} to {most:g} seconds, not {shown(value)}")
         return seconds
 
+    checked.__doc__ = f"{least:g} to {most:,g} s"
     return PlainValidator(checked)
 
 
@@ -123,11 +127,12 @@ def _among(choices: Collection[str]) -> AfterValidator:
             raise _Fault(f" cannot be {shown(word)}", suggest(word, choices))
         return word
 
+    checked.__doc__ = "one of " + ", ".join(f"`{choice}`" for choice in choices)
     return AfterValidator(checked)
 
 
 def _metric(name: str, info: ValidationInfo) -> str:
-    """`alpha`, a channel's, like `O1.alpha`, or a decoder's, like `p.left`."""
+    """a metric, like `alpha`, `O1.alpha` or `p.left`"""
     metrics, key = (info.context or {})["metrics"], name.rpartition(".")[2]
     if metrics is not None and key not in metrics and not name.startswith(CLASS_PREFIX):
         raise _Fault(f": there is no metric {key!r}", suggest(key, metrics, "Metrics"))
@@ -135,6 +140,7 @@ def _metric(name: str, info: ValidationInfo) -> str:
 
 
 def _condition(text: str, info: ValidationInfo) -> str:
+    """a [condition](loops.md#conditions)"""
     try:
         fields = parse_expression(text).fields
     except NeuroError as error:
@@ -196,6 +202,16 @@ class _Table(BaseModel):
 
 
 class _Breath(_Table):
+    """A breath has either the seconds of its phases, or a rate. A step longer than one breath is rounded to
+    whole breaths.
+
+    in, out: Breathing in, and out. Both are needed unless there is a `rate`.
+    top_up, hold, rest: A second breath in, the hold after breathing in, and the pause after breathing out.
+    rate: Breaths a minute.
+    in_share: The share of each breath that is in.
+    personal: Use the person's best rate, if that is known.
+    """
+
     in_: Phase | None = Field(None, alias="in")
     top_up: Pause = 0
     hold: Pause = 0
@@ -225,17 +241,35 @@ class _Breath(_Table):
 
 
 class _Feedback(_Table):
+    """A tone sounds while a metric is among its best values of the last 30 s.
+
+    share: The share of those values that earn the tone.
+    """
+
     field: Metric
     share: Annotated[float, _number(0.05, 0.95)] = 0.6
     direction: Direction = "up"
 
 
 class _Oddball(_Table):
+    """Standard and rare tones. Two standard tones precede each rare one.
+
+    interval: The time between tones, which varies by up to a fifth.
+    rare: The share of rare tones.
+    """
+
     interval: Annotated[float, _seconds(0.3, 30)] = 1.2
     rare: Annotated[float, _number(0.02, 0.33)] = 0.2
 
 
 class _Stim(_Table):
+    """Each pulse passes [the gate](safety.md), like `stim send --now`. A protocol cannot arm, and a refusal
+    ends it.
+
+    every: The time between pulses. Without it, there is one.
+    params: The pulse's parameters.
+    """
+
     target: Annotated[str, _text(64), _FILLED] = "log"
     every: Annotated[float, _seconds(0.1, MAX_SECONDS)] | None = None
     params: dict[str, Annotated[Any, PlainValidator(_pulse_value)] | None] = {}
@@ -245,6 +279,20 @@ class _Stim(_Table):
 
 
 class _Step(_Table):
+    """Each `[[step]]` is a step, or a group of steps.
+
+    duration: Its length. For a step that waits for something, it is the time-out.
+    until: The step ends once this holds.
+    hold: How long `until` must have held.
+    gesture: The step ends at this gesture, if it is deliberate, whatever `moves` says.
+    moves: What the step asks the person to move. With `head`, a nod does not move on. With `clench`, a held
+        bite does not stop the run.
+    label: The text of its label. The terminal's bell rings as such a block begins and ends.
+    trial: Its value at the step's end scores the step's breathing rate.
+    cue: The text is given this long before the block, which is then silent and shows only a cross. It needs a
+        `label`.
+    """
+
     text: Text
     duration: Annotated[float, _seconds(0.05, MAX_SECONDS)]
     breath: _Breath | None = None
@@ -288,6 +336,12 @@ class _Step(_Table):
 
 
 class _Group(_Table):
+    """A group repeats its steps. Groups cannot be nested.
+
+    moves: As for a step, for all its steps.
+    shuffle: A seed, by which each round gets an order of its own.
+    """
+
     repeat: Annotated[float, _number(1, MAX_STEPS)] = 1
     steps: list[_Step] = []
     moves: Moves = ()
@@ -323,6 +377,12 @@ Steps = list[
 
 
 class _Parameter(_Table):
+    """Each is a number that `-p NAME=VALUE` sets, and that a step uses as `"{NAME}"`. `{{NAME}}` gives the
+    braces.
+
+    about: What it sets.
+    """
+
     default: Limit
     min: Limit = 0
     max: Limit = _LARGEST
@@ -343,6 +403,24 @@ class _Parameters(_Table):
 
 
 class _Protocol(_Table):
+    """The keys of a protocol stand above its first step.
+
+    name: Small letters, digits and hyphens. A lone protocol takes its file's name.
+    keywords: More words by which a search finds it.
+    when: It is suggested when this holds.
+    hours: It is suggested within these hours, like `"06:00..11:00"` or `"22:00..24:00"`.
+    prompted: It is suggested only if asked for in words.
+    involves: Each adds a standard caution.
+    target: The metric that it should move.
+    direction: Which way that should move.
+    moves: As for a step, for all steps.
+    quiet_end: For a practice to fall asleep in: no notification, speech or bell marks its end.
+    bell: A bell sounds as it begins, and when it is completed.
+    train: The name of a decoder. The run is recorded, and if it is completed its cued blocks train that
+        decoder.
+    step, steps: Two spellings of the same key. Use one.
+    """
+
     name: Annotated[str, _text(64), _FILLED, AfterValidator(_name)]
     title: Annotated[str, _text(80), _FILLED] = ""
     category: Category = "custom"

@@ -13,11 +13,14 @@ from neurocli.records.types import (
     Seconds,
 )
 
-# Protocols
+# Protocols and feedback
 
 
 class Described(TypedDict, total=False):
-    """What is said of a protocol."""
+    """What is said of a protocol.
+
+    params: The value of each parameter.
+    """
 
     title: str | None
     purpose: str | None
@@ -40,6 +43,14 @@ class Described(TypedDict, total=False):
 
 
 class Protocol(Described):
+    """A protocol with its [keys](settings.md#protocol-files), from `protocol list` and `protocol show`, and
+    at the start of a run.
+
+    arm, gestures: In a run: which arm it is, and whether gestures steer it.
+    steps: From `protocol show`: all its steps.
+    unmeasured: In a run: why this session cannot measure the target.
+    """
+
     type: Annotated[Literal["protocol"], IMPERSONAL]
     name: str
     category: str
@@ -50,6 +61,11 @@ class Protocol(Described):
 
 
 class ProtocolCheck(TypedDict):
+    """From `protocol check`.
+
+    reason, hint: If it is not `ok`: the fault, and what to do.
+    """
+
     type: Annotated[Literal["protocol_check"], IMPERSONAL]
     ok: bool
     name: NotRequired[str]
@@ -69,13 +85,22 @@ class Progress(TypedDict):
 
 
 class Timed(Place, total=False):
-    """What a run adds to the records of its steps."""
+    """What a run adds to the records of its steps.
+
+    t, sent: The data clock (else Unix time), and the Unix time.
+    """
 
     t: float
     sent: float
 
 
 class StepEnd(Timed):
+    """A step has ended, from `protocol run`.
+
+    at: The seconds into the run.
+    why: `time`, `condition`, `gesture`, `timeout`, `nod`, `next`, `clench` or `stop`.
+    """
+
     type: Annotated[Literal["step_end"], QUIET]
     step: int
     at: float
@@ -83,6 +108,17 @@ class StepEnd(Timed):
 
 
 class Feedback(Timed):
+    """One window's feedback, from `protocol run`. A recording has these for `tone` too.
+
+    at: The seconds into the run.
+    field, value: The metric, and the value that was given.
+    threshold, hz: The value that earns a reward in a protocol, or the pitch of `tone`.
+    level: From 0 to 1, or null without a reward.
+    silent: Why there was no sound.
+    own, yoke: Only in a recording: the same fields by the person's own signal, and the recording whose
+        feedback was played, or null.
+    """
+
     type: Annotated[Literal["feedback"], QUIET]
     at: NotRequired[float]
     field: str
@@ -97,12 +133,22 @@ class Feedback(Timed):
 
 
 class Beep(Timed):
+    """One tone of an oddball step, from `protocol run`.
+
+    played: Whether the sound player took it.
+    """
+
     type: Annotated[Literal["beep"], QUIET]
     tone: str
     played: NotRequired[Any]
 
 
 class Measuring(Timed):
+    """The signal was lost or is back, from `protocol run`.
+
+    at: The seconds into the run.
+    """
+
     type: Annotated[Literal["measuring"], QUIET]
     at: float
     ok: bool
@@ -110,6 +156,13 @@ class Measuring(Timed):
 
 
 class EarlierRuns(TypedDict):
+    """Your earlier runs that are like this one.
+
+    count, median, recent: Their number, their median, and the 20 newest values.
+    lower: How many of them were lower than this one.
+    unlike: How many other runs were left out.
+    """
+
     count: int
     unlike: int
     median: float | None
@@ -118,6 +171,20 @@ class EarlierRuns(TypedDict):
 
 
 class ProtocolRun(TypedDict):
+    """The result of a run, from `protocol run` and `protocol evidence --runs`.
+
+    outcome: `completed`, `stopped` or `failed`.
+    arm, randomised: `practice`, `control`, `yoked` or a study's `blind`; and whether `--control` drew it by lot.
+    started, begin, end: The Unix time of its start, and its span on the data clock.
+    before, during, after: The target's clean, uncalibrated mean in the minute before, in the run, and in the
+        minute after. Each is null with under 4 s of signal.
+    formula: What measured the target.
+    rewarded: The share of the feedback that was a reward.
+    trials, best_rate: The score of each breathing rate, and the best in breaths a minute.
+    recording, to_train: For a protocol that trains a decoder: its recording, and the command that trains on
+        it.
+    """
+
     type: Literal["protocol_run"]
     name: str
     outcome: str
@@ -150,17 +217,36 @@ class ProtocolRun(TypedDict):
 
 
 class ProtocolCopied(TypedDict):
+    """From `protocol copy --json`."""
+
     type: Annotated[Literal["protocol_copied"], IMPERSONAL]
     path: str
 
 
 class Avoided(TypedDict):
+    """From `protocol avoid`.
+
+    things: What is never suggested to this person.
+    """
+
     type: Literal["avoided"]
     subject: str | None
     things: list[str]
 
 
 class Evidence(TypedDict):
+    """What a protocol has done to its target, from `protocol evidence`.
+
+    runs, control_runs, left_out, simulated: What it rests on.
+    during, after: The mean change from before, as `effect`, `ci`, `count` and `verdict`. It needs 5 runs.
+    against_rest: The same two, less the change in quiet rest, from `--control` runs alone. It needs 4 of each
+        arm.
+    effect, ci, phase, controlled: The headline. It is against rest if `controlled`, and of `during` unless
+        `after` is clearer.
+    verdict: `higher`, `lower`, `unclear` or `too few runs to say`.
+    as_intended: Whether a clear change went the way that the protocol aims; else null.
+    """
+
     type: Literal["evidence"]
     runs: int
     control_runs: int
@@ -184,6 +270,13 @@ class Evidence(TypedDict):
 
 
 class Suggestion(Described):
+    """One offer, from `protocol suggest`, with the fields of that `protocol`.
+
+    name: It is null when there is nothing to offer.
+    signal: It is null if no signal was used.
+    command: The command that runs it.
+    """
+
     type: Literal["suggestion"]
     name: str | None
     signal: str | None
@@ -193,6 +286,12 @@ class Suggestion(Described):
 
 
 class Outcome(TypedDict):
+    """One half of the pulses, from the recipe `sham-loop`.
+
+    half: `real` or `sham`.
+    pulses, mean: The number with clean signal after them, and the metric's mean 2–4 s after.
+    """
+
     type: Literal["outcome"]
     half: str
     pulses: int
@@ -201,10 +300,14 @@ class Outcome(TypedDict):
     seed: Any
 
 
-# Feedback
-
-
 class Tone(Place):
+    """What was sounded for one `metrics` record, from `tone`.
+
+    field, value: The metric, and its value.
+    level, hz: Its place in the range from 0 to 1, and the pitch.
+    silent: Why there was no sound.
+    """
+
     type: Annotated[Literal["tone"], QUIET]
     field: str
     value: float | None
@@ -216,6 +319,11 @@ class Tone(Place):
 
 
 class Notification(TypedDict):
+    """From `notify`.
+
+    delivered, reason: `dbus`, `osascript` or `stderr`; for the last, why.
+    """
+
     type: Annotated[Literal["notification"], QUIET]
     t: float
     title: str
@@ -225,6 +333,13 @@ class Notification(TypedDict):
 
 
 class Timer(TypedDict):
+    """From `timer`, as each block begins and at the end.
+
+    text: `work` or `break`, and at the end `done` or `stopped`.
+    worked: At the end, the seconds of work.
+    labelled: Whether a session got a label for the block.
+    """
+
     type: Literal["timer"]
     t: float
     text: str
@@ -239,6 +354,16 @@ class Timer(TypedDict):
 
 
 class Context(TypedDict):
+    """What the model is told, first in `ask --json`.
+
+    shared: Whether it gets personal data.
+    snapshot: The status line that it got.
+    domains: The topics that were found in the prompt.
+    tokens, window, max_tokens: The estimated size of the request, the model's window, and the room for the
+        reply, in tokens.
+    system, messages, tools: With `--show-context`: the whole request.
+    """
+
     type: Literal["context"]
     model: str
     conversation: str
@@ -255,11 +380,15 @@ class Context(TypedDict):
 
 
 class Text(TypedDict):
+    """From `ask --json`: the next piece of the reply, or a summary of your state when there is no model."""
+
     type: Literal["text", "state_summary"]
     text: str
 
 
 class ToolCall(TypedDict):
+    """The model calls a tool, from `ask --json`."""
+
     type: Literal["tool_call"]
     id: str
     name: str
@@ -267,6 +396,12 @@ class ToolCall(TypedDict):
 
 
 class ToolResult(TypedDict):
+    """A tool's answer, from `ask --json`.
+
+    text: The answer as the model got it.
+    code, reason: Why it is not `ok`.
+    """
+
     type: Literal["tool_result"]
     id: str
     name: str
@@ -277,6 +412,13 @@ class ToolResult(TypedDict):
 
 
 class Reply(TypedDict):
+    """The whole reply, last in `ask --json`.
+
+    shared: Whether the model got personal data.
+    ended: `done`, `length` or `cancelled`.
+    cancelled_by: `clench`, if a held bite cancelled it.
+    """
+
     type: Literal["reply"]
     text: str
     model: str
@@ -289,6 +431,8 @@ class Reply(TypedDict):
 
 
 class Conversation(TypedDict):
+    """A saved conversation, from `chat --list`."""
+
     type: Literal["conversation"]
     id: str
     title: str
@@ -298,6 +442,8 @@ class Conversation(TypedDict):
 
 
 class Memory(TypedDict):
+    """What the companion remembers, from `memory`."""
+
     type: Literal["memory"]
     subject: str | None
     path: str
@@ -305,6 +451,8 @@ class Memory(TypedDict):
 
 
 class Consent(TypedDict):
+    """Whether a provider or server may get a person's data, from `consent`."""
+
     type: Literal["consent"]
     recipient: str
     subject: str | None
@@ -313,6 +461,13 @@ class Consent(TypedDict):
 
 
 class Style(TypedDict):
+    """The last record of `style`.
+
+    replies, level: The number of replies that count, and the confidence at which the intervals hold together.
+    adopted: The style that is in use for each aspect.
+    words, listed: The mean number of words for each length, and the share of lists for each structure.
+    """
+
     type: Literal["style"]
     subject: str | None
     on: bool
@@ -325,6 +480,15 @@ class Style(TypedDict):
 
 
 class StyleEffect(TypedDict):
+    """The difference between two styles in one metric, from `style`.
+
+    aspect, a, b: `length`, `tone` or `structure`, and its two styles.
+    replies: The number of replies in each.
+    delta, ci: The change in the metric after `b`, less that after `a`, and its interval.
+    verdict: `higher`, `lower`, `unclear` or `too few replies to say`.
+    favours: The style that goes with higher focus or lower stress, if that is clear.
+    """
+
     type: Literal["style_effect"]
     aspect: str
     metric: str
@@ -341,7 +505,14 @@ class StyleEffect(TypedDict):
 
 
 class StudyEvent(TypedDict):
-    """An entry of a study's log: `sealed`, `fixed` or `unblinded`."""
+    """An entry of a study's log, `sourcedata/study-log.jsonl`.
+
+    event=sealed: The seed was stored under the name `seal`. `digest` is its salted hash, and `chosen` is true
+        after `--seed`.
+    event=fixed: The first enrolment fixed the `design`.
+    event=unblinded: The user `by` was shown the arm of `subject`, or every arm if that is null, with
+        `visits_left` still to come.
+    """
 
     type: Literal["study_event"]
     event: str
@@ -357,7 +528,14 @@ class StudyEvent(TypedDict):
 
 
 class Visit(TypedDict):
-    """One attempt at a visit. Nothing in it depends on the arm."""
+    """One attempt at a visit, from `study run`. Nothing in it depends on the arm.
+
+    own_session: Whether the visit started its session itself.
+    eeg: The `rate` and `channels`.
+    begin, end: The span of its loop, on the data clock.
+    filed: Whether it has been written to the BIDS tree.
+    clean: The share of the loop's windows with no artefact.
+    """
 
     type: Literal["visit"]
     subject: str
@@ -390,6 +568,13 @@ class VisitOutcome(TypedDict):
 
 
 class StudyStatus(TypedDict):
+    """A study's progress, from `study status`.
+
+    outcome: The primary metric.
+    visits, completed, planned: The visits of each person, and those done and planned in all.
+    people: Each with `subject`, `arm` (null while blind) and `attempts`.
+    """
+
     type: Literal["study"]
     title: str
     path: str
@@ -404,13 +589,21 @@ class StudyStatus(TypedDict):
 
 
 class Allocation(TypedDict):
+    """One person's arm, from `study unblind`."""
+
     type: Literal["allocation"]
     subject: str
     arm: str
 
 
 class ArmResult(TypedDict):
-    """The primary outcome in one arm, and what its people were given."""
+    """The primary outcome in one arm.
+
+    n, mean, ci: The number of people, their mean and its 95% interval.
+    people, by_visit: Each person's value, and the mean at each visit.
+    clean: The share of windows with no artefact.
+    given: Counts of what its people were given.
+    """
 
     arm: str
     metric: str
@@ -424,7 +617,11 @@ class ArmResult(TypedDict):
 
 
 class ArmEffect(TypedDict):
-    """One arm minus the control. It also has the fields of the test."""
+    """One arm minus the control.
+
+    verdict: That of Welch's t test, whose `delta`, `ci` and `p_corrected` are here as in a `comparison`.
+    tests: The number of tests that it is corrected for.
+    """
 
     metric: str
     primary: bool
@@ -435,6 +632,12 @@ class ArmEffect(TypedDict):
 
 
 class StudyReport(TypedDict):
+    """A study's result, from `study report`.
+
+    left_out: Each person who was not analysed, with the reason.
+    methods, checklist: The methods paragraph, and the items of the CRED-nf checklist.
+    """
+
     type: Literal["study_report"]
     title: str
     path: str

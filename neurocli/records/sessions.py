@@ -278,6 +278,128 @@ class Error(Failure):
     capture: NotRequired[str]
 
 
+class Check(TypedDict):
+    """One finding of `doctor`.
+
+    result: `ok`, `note`, `warn` or `fail`. A note concerns something that only some users need.
+    ok: False only for `fail`.
+    """
+
+    type: Literal["check"]
+    name: str
+    result: str
+    ok: bool
+    detail: str
+    fix: str | None
+
+
+class Key(From):
+    """Where a credential comes from, from `key`. It never holds the secret.
+
+    from: `environment`, `file`, or null if there is none.
+    stored: Whether `keys.json` has one.
+    variables: The environment variables that would give it.
+    """
+
+    type: Annotated[Literal["key"], IMPERSONAL]
+    name: str
+    stored: bool
+    variables: Sequence[str]
+
+
+class Training(TypedDict):
+    """A step of `emotiv train`.
+
+    step: `ready`, `go`, `accepted`, `failed` or `saved`.
+    action: The mental command of this round.
+    """
+
+    type: Literal["training"]
+    t: float
+    profile: str
+    step: str
+    text: str
+    action: NotRequired[str]
+    round: NotRequired[int]
+    rounds: NotRequired[int]
+
+
+class Overview(TypedDict):
+    """What `neuro` writes when it is given no command."""
+
+    type: Literal["overview"]
+    version: str
+    subject: str | None
+    source: str | None  # the saved one
+    calibrated: bool
+    sessions: Sequence[
+        Record
+    ]  # those that are running, each with session, state, source, subject and recording
+    armed: list[str]  # the names of the armed targets
+    past_sessions: int | None  # how many the history has; null if it cannot be read
+    last_began: float | None  # when the newest of them began, in Unix time
+    problems: list[str]  # what could not be read
+    next_step: str  # what to do next, in words
+    next_command: str
+
+
+class Completion(TypedDict):
+    """A shell's completion script, from `completion --json`."""
+
+    type: Annotated[Literal["completion"], IMPERSONAL]
+    shell: str
+    text: str
+
+
+class ManualPage(TypedDict):
+    """A page of the manual, from `man`.
+
+    format: `markdown` or `roff`.
+    """
+
+    type: Annotated[Literal["manual_page"], IMPERSONAL]
+    name: str
+    title: str
+    format: str
+    path: str
+    text: NotRequired[str]
+
+
+class Folder(TypedDict):
+    """An installed folder, from `man`, `recipes` or `skills` with `--path --json`."""
+
+    type: Annotated[Literal["manual_path", "recipe_path", "skill_folder"], IMPERSONAL]
+    path: str
+
+
+class Recipe(TypedDict):
+    """A recipe, from `recipes`.
+
+    text: Its script, from `recipes NAME --json`.
+    """
+
+    type: Annotated[Literal["recipe"], IMPERSONAL]
+    name: str
+    summary: str
+    needs: Any
+    path: str
+    text: NotRequired[str]
+
+
+class Skill(TypedDict):
+    """A skill for agents, from `skills`.
+
+    path: Its folder.
+    text: Its text, from `skills NAME --json`.
+    """
+
+    type: Annotated[Literal["skill"], IMPERSONAL]
+    name: str
+    description: str
+    path: str
+    text: NotRequired[str]
+
+
 # Files and recordings
 
 
@@ -451,131 +573,6 @@ class Target(TypedDict):
     ceilings: NotRequired[Any]
     params: NotRequired[Any]
     blanking: NotRequired[float | None]
-
-
-# The program itself
-
-
-class Check(TypedDict):
-    """One finding of `doctor`.
-
-    result: `ok`, `note`, `warn` or `fail`. A note concerns something that only some users need.
-    ok: False only for `fail`.
-    """
-
-    type: Literal["check"]
-    name: str
-    result: str
-    ok: bool
-    detail: str
-    fix: str | None
-
-
-class Key(From):
-    """Where a credential comes from, from `key`. It never holds the secret.
-
-    from: `environment`, `file`, or null if there is none.
-    stored: Whether `keys.json` has one.
-    variables: The environment variables that would give it.
-    """
-
-    type: Annotated[Literal["key"], IMPERSONAL]
-    name: str
-    stored: bool
-    variables: Sequence[str]
-
-
-class Training(TypedDict):
-    """A step of `emotiv train`.
-
-    step: `ready`, `go`, `accepted`, `failed` or `saved`.
-    action: The mental command of this round.
-    """
-
-    type: Literal["training"]
-    t: float
-    profile: str
-    step: str
-    text: str
-    action: NotRequired[str]
-    round: NotRequired[int]
-    rounds: NotRequired[int]
-
-
-class Overview(TypedDict):
-    """What `neuro` writes when it is given no command."""
-
-    type: Literal["overview"]
-    version: str
-    subject: str | None
-    source: str | None  # the saved one
-    calibrated: bool
-    sessions: Sequence[
-        Record
-    ]  # those that are running, each with session, state, source, subject and recording
-    armed: list[str]  # the names of the armed targets
-    past_sessions: int | None  # how many the history has; null if it cannot be read
-    last_began: float | None  # when the newest of them began, in Unix time
-    problems: list[str]  # what could not be read
-    next_step: str  # what to do next, in words
-    next_command: str
-
-
-class Completion(TypedDict):
-    """A shell's completion script, from `completion --json`."""
-
-    type: Annotated[Literal["completion"], IMPERSONAL]
-    shell: str
-    text: str
-
-
-class ManualPage(TypedDict):
-    """A page of the manual, from `man`.
-
-    format: `markdown` or `roff`.
-    """
-
-    type: Annotated[Literal["manual_page"], IMPERSONAL]
-    name: str
-    title: str
-    format: str
-    path: str
-    text: NotRequired[str]
-
-
-class Folder(TypedDict):
-    """An installed folder, from `man`, `recipes` or `skills` with `--path --json`."""
-
-    type: Annotated[Literal["manual_path", "recipe_path", "skill_folder"], IMPERSONAL]
-    path: str
-
-
-class Recipe(TypedDict):
-    """A recipe, from `recipes`.
-
-    text: Its script, from `recipes NAME --json`.
-    """
-
-    type: Annotated[Literal["recipe"], IMPERSONAL]
-    name: str
-    summary: str
-    needs: Any
-    path: str
-    text: NotRequired[str]
-
-
-class Skill(TypedDict):
-    """A skill for agents, from `skills`.
-
-    path: Its folder.
-    text: Its text, from `skills NAME --json`.
-    """
-
-    type: Annotated[Literal["skill"], IMPERSONAL]
-    name: str
-    description: str
-    path: str
-    text: NotRequired[str]
 
 
 # Measuring

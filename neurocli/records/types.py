@@ -1,7 +1,8 @@
-"""The records of a stream, and what all records share. `docs/records.md` says what the fields mean.
+"""The records of a stream, and what all records share.
 
 A record's `type` is annotated with its traits. The schema and every list of types are derived from these classes,
-and from those in `sessions.py`, `results.py` and `practice.py`.
+and from those in `sessions.py`, `results.py` and `practice.py`. `make docs` writes `docs/records.md` from their
+docstrings (see `scripts/glossary.py`), and files each class under the heading in the comment above it.
 """
 
 import time
@@ -53,13 +54,27 @@ Classed = TypedDict("Classed", {"class": str | None})
 
 
 class Entities(TypedDict, total=False):
+    """What a recording is of, as in a BIDS name.
+
+    subject, task, run: The person, task and run, as in a BIDS name.
+    """
+
     subject: str | None
     task: str | None
     run: str | None
 
 
 class Place(TypedDict, total=False):
-    """Where a record belongs in a session."""
+    """Where a record belongs in a session.
+
+    session, sid: The session's name, and an id for this start of it. They are absent when a file is read
+        straight into a pipe.
+    n: The index of the sample at `t`, counting lost ones. Events and derived records use the EEG's index.
+    rx: The Unix time at which the newest sample used reached this machine. Stages copy it, so latency can be
+        measured anywhere.
+    seq: A serial number on the session.
+    via: The name under which the record was published, if it was.
+    """
 
     session: str
     sid: str
@@ -70,12 +85,28 @@ class Place(TypedDict, total=False):
 
 
 class Stamp(Place):
-    """Where a record belongs in a signal."""
+    """Where a record belongs in a signal.
+
+    t: Seconds on the data clock. For a device, that is Unix time, from the sample count fitted to the host's
+        clock. For a file, it is the start time (0 if it has none) plus the offset. A chunk has the time of
+        its first sample, and a derived record that of the newest sample it used.
+    """
 
     t: float
 
 
+# Signal and events
+
+
 class StreamInfo(TypedDict):
+    """One stream of samples.
+
+    rate: The sampling rate, in Hz.
+    unit, units: `uV` for EEG. Where the channels differ, `unit` is `mixed` and `units` lists them.
+    range: The lowest and highest value that the device can give. It is null if unknown, and after a filter.
+    original: The channels' names as the file spells them.
+    """
+
     rate: Annotated[float, ("exclusiveMinimum", 0)]
     channels: list[str]
     unit: str
@@ -85,6 +116,39 @@ class StreamInfo(TypedDict):
 
 
 class Header(TypedDict):
+    """The first record of a stream. Each stage adds its settings to it, and a later header resets a stage.
+
+    v: The version of the format.
+    source, driver: The board, simulator or file, and what reads it.
+    live, simulated, played: Whether it is a real device, the simulator, or a session that plays a file.
+    played_file: That file's `path`, and in `reading` the options that it is read with.
+    streams: One entry for each type of samples. A merged stream has none.
+    subject, ses, task, run: The person, visit, task and run, as in a BIDS name.
+    copy_of: The ids of the sessions that a file came from.
+    people: In a merged stream, each session's own header.
+    until: The `t` at which a file's samples are due to end, if that is known.
+    sender: A digest that tells one LSL stream from others.
+    measuring: The session's filters, which `metrics` applies. The samples stay raw.
+    mains: The mains frequency that `filter` found, in Hz.
+    when: The condition of `neuro when`.
+    filter: The settings of `filter` or `clean`, with the `input` (rate and channels), `group_delay_ms` (the
+        delay at `group_delay_at_hz`) and `settling` (the seconds that a channel stays `bad` after a fault).
+        An earlier filter is under `previous`.
+    prefiltered: The cut-offs and reference that an input file states.
+    metrics, epochs, decode, plugins, psd: The settings of that stage.
+    phase: The settings of `phase`, and its `warm_up` in seconds.
+    tokens: The `vocabulary` (its size), `channels`, `bands`, `edges`, `levels`, `db_floor`, `db_ceiling` and
+        `layout`.
+    headset: A Muse's address, or an Emotiv headset's id.
+    mappings: The site of each wire of an EPOC Flex.
+    vendor_streams: Which of `face`, `command`, `metrics` and `quality` Emotiv's Cortex granted.
+    seed: The simulator's seed.
+    pipelines: In a recording, the pipelines that were attached when it began, each with its `command`.
+    stages: In a recording, each stage or protocol that was running on the session, with the fields of a
+        `pipeline` record.
+    version: The version of neuro that recorded it.
+    """
+
     type: Annotated[Literal["header"], QUIET]
     v: Annotated[int, ("const", FORMAT_VERSION)]
     source: str
@@ -98,6 +162,7 @@ class Header(TypedDict):
     run: NotRequired[str | None]
     ses: NotRequired[str | None]
     played: NotRequired[bool]
+    played_file: NotRequired[Record]
     simulated: NotRequired[bool]
     copy_of: NotRequired[list[str]]
     people: NotRequired[Record]
@@ -126,13 +191,24 @@ class Header(TypedDict):
 
 
 class Chunk(Stamp):
+    """A chunk of samples, from `stream`, `replay`, `filter` or `clean`. EEG is in µV.
+
+    data: One list for each channel. Sample `i` is at `t + i/rate`, and a missing one is null. With
+        `--packed`, it is base64 of little-endian float32, channel after channel. Every reader takes both.
+    bad: Each channel that later stages must leave out, with the reason.
+    """
+
     type: Annotated[SampleType, SAMPLE, FREQUENT, QUIET]
     data: Samples
     bad: NotRequired[Mapping[str, str]]
 
 
 class Merged(Place):
-    """One person's record in a stream of several. It has the other fields of a record of the type `of`."""
+    """One person's record in a stream of several sessions, from `stream -s A -s B`.
+
+    person: The name of their session.
+    of: The type of record whose other fields it has.
+    """
 
     type: Annotated[Literal["merged"], QUIET]
     person: str
@@ -141,6 +217,16 @@ class Merged(Place):
 
 
 class Label(Stamp):
+    """A marked moment or block, from `label`, a protocol, a device or a file. `labels` lists the stored ones.
+
+    duration: The planned length of a block.
+    context: More text, or any JSON. `{"ends": TEXT}` ends the block with that text early. The companion's
+        markers, `agent:reply` and `agent:tool`, have the reply's style or the tool's name.
+    person: In a merged stream, whose it is.
+    offset: From `inspect --labels`, the seconds since the start of the file.
+    id, time: From `labels`, its number in the history and its Unix time. A label of the diary has no `sid`.
+    """
+
     type: Annotated[Literal["label"], EVENT]
     text: str
     by: Author
@@ -148,9 +234,16 @@ class Label(Stamp):
     context: NotRequired[Any]
     person: NotRequired[str]
     offset: NotRequired[float]
+    id: NotRequired[Any]
+    time: NotRequired[Any]
 
 
 class Gap(Stamp):
+    """Samples are missing from `t` on, as after a lost packet, a seek or a loop. Stages reset at a gap.
+
+    stream: The type of the records that are missing.
+    """
+
     type: Annotated[Literal["gap"], EVENT, QUIET]
     stream: str
     duration: Seconds
@@ -158,13 +251,26 @@ class Gap(Stamp):
 
 
 class State(Stamp):
+    """The session's state has changed. It is `stalled` after 2 s without samples."""
+
     type: Annotated[Literal["state"], EVENT, QUIET]
     state: SessionState
     reason: NotRequired[str]
 
 
+# Stimulation
+
+
 class PulseRequest(Place):
-    """A pulse needs no session, so it may have no `t`."""
+    """A pulse needs no session, so it may have no `t`.
+
+    id, params: The attempt's id, and its parameters with the defaults filled in.
+    why, at: The condition and the planned time, copied from the trigger.
+    index: The pulse's place in its train.
+    sham_share, seed, draw: With `--sham`, on real pulses too: its value, the run's seed, and the pulse's
+        place in the run.
+    logged: The Unix time of its line in the log.
+    """
 
     target: str
     params: Record
@@ -180,7 +286,14 @@ class PulseRequest(Place):
 
 
 class PulseOutcome(TypedDict):
-    """In the log, a null `ok` is an unknown outcome."""
+    """What became of a pulse.
+
+    ok: Whether it was sent, or in a dry run would be. In the log, null means that neuro ended while sending.
+    code, reason: Why it was not sent. See [Refusals](#refusals).
+    sent, latency_ms: The Unix time of sending, and `sent` − `rx`. In a train, `rx` is the planned time.
+    blanking: The seconds of signal that it spoils.
+    sham, dry_run: True if it was withheld at random, or only rehearsed.
+    """
 
     ok: bool | None
     reason: NotRequired[str]
@@ -193,12 +306,50 @@ class PulseOutcome(TypedDict):
 
 
 class Stim(PulseRequest, PulseOutcome):
+    """One attempt at a pulse, from `stim send`, `stim train` or `stim log`. It also goes to its session and
+    that session's recording.
+
+    onset: When it was sent, or a sham would have been, on the data clock.
+    blind: True in a blind study, where a real pulse and a sham look the same.
+    """
+
     type: Annotated[Literal["stim"], EVENT]
     blind: NotRequired[bool]
     onset: NotRequired[float]
 
 
+class Trigger(Stamp):
+    """A condition has begun to hold, from `when`; or a phase is coming, from `phase`.
+
+    why: The condition.
+    at: A later time at which to fire, on the data clock.
+    values: The condition's fields. From `phase`, the forecast `amplitude` (µV) and `frequency` (Hz).
+    origin: For a trigger that a session played from a file, the session that first made it, or `file`.
+    sessions: From a merged stream, its place in each session.
+    replayed: True if it was read back from a recording. The gate refuses it then.
+    """
+
+    type: Annotated[Literal["trigger"], DERIVED]
+    why: str
+    at: NotRequired[float]
+    values: NotRequired[dict[str, Any]]
+    origin: NotRequired[Any]
+    sessions: NotRequired[Sequence[Record]]
+    replayed: NotRequired[bool]
+
+
+# Measuring
+
+
 class Bands(TypedDict, total=False):
+    """The band powers, overall or of one channel.
+
+    delta, theta, alpha, beta, gamma: The band's share of the power in 1–50 Hz.
+    delta_abs, theta_abs, alpha_abs, beta_abs, gamma_abs: The band's power, in µV².
+    artifact: True if this channel is spoiled; overall, if no channel in use is clean.
+    missing: Why each null metric is null. See [Null reasons](#null-reasons).
+    """
+
     delta: Share | None
     theta: Share | None
     alpha: Share | None
@@ -214,13 +365,47 @@ class Bands(TypedDict, total=False):
 
 
 class OwnBand(TypedDict):
+    """A band of your own.
+
+    low, high: Its edges, in Hz.
+    definition: The band as you wrote it.
+    """
+
     low: float
     high: float
     definition: str
 
 
 class Metrics(Stamp, Bands):
-    """It also has a field for each metric that was asked for."""
+    """One window's measures, from `metrics`, a plugin or the session itself. It also has a field for each
+    [metric](metric-list.md) that its streams allow or that was asked for.
+
+    quality: The share of channels in use: with no fault, no `mains` mark, and not left out.
+    channels: The metrics that exist for each channel. The overall value is their mean over the electrodes in
+        use.
+    formula: What made the values: a version, then any filters, as in `2; highpass 1, reference average`.
+    bands: The bands of your own. Each adds the metrics `NAME` and `NAME_abs`.
+    stress_from: The vendor, if `stress` is the headset's own.
+    pose_from: `rest`, if the head's angles count from the resting pose and not from the vertical.
+    vendor: `emotiv` or `mind_monitor`, if the values are theirs and cannot be compared with neuro's. Emotiv
+        gives `focus`, `engagement`, `excitement`, `stress`, `relaxation`, `interest` and no delta, and its
+        `_abs` are in µV²/Hz.
+    vendor_metrics: In a status, the headset's own metrics beside neuro's.
+    plugin, z: The plugin that measured it; with a baseline, its values in standard deviations from that.
+    spoiled: The overall metrics that an artefact has spoiled.
+    left_out: The electrodes that have been noisy or faulty for some time.
+    bridged: The scores that rest on the clean seconds before an artefact.
+    artifacts: Each spoiled channel, with `blink`, `muscle` or `mains` (hum of over 500 µV).
+    bad: Each faulty channel, with the reason.
+    uncalibrated: With a baseline, the scores as they would be without it.
+    windows, duration, artifact_share: With `--summary`: the number of windows, their time, and the share with
+        an artefact.
+    label, onset: With `--by label`: the block's label and start.
+    people, sessions: From a merged stream: each person's values, and the record's place in each session.
+        `quality` is then the lowest of theirs, and `coherence`, `coherence_theta` and `coherence_beta` are
+        between the people.
+    coherence_shifted: What chance alone gives for that `coherence`, from windows of different times.
+    """
 
     type: Annotated[Literal["metrics"], DERIVED, FREQUENT, QUIET]
     quality: NotRequired[Share | None]
@@ -247,14 +432,43 @@ class Metrics(Stamp, Bands):
     coherence_shifted: NotRequired[Share | None]
     people: NotRequired[Record]
     sessions: NotRequired[Sequence[Record]]
+    z: NotRequired[Record]
 
 
 class Verdict(TypedDict):
+    """One electrode's quality.
+
+    state, reason: The verdict, and why if it is not `good`.
+    rms: µV from 1 to 44 Hz.
+    mains: The power at the mains frequency, as a share of itself plus 1–44 Hz. It is null at a rate of 100 Hz
+        or less.
+    artifact_share: The share of the last 10 s of windows that a blink or muscle spoiled.
+    contact, eeg_quality: The device's own values from 0 to 1, if it reports them.
+    state=railed: 2% of the samples are at the device's limit, or the signal dwells on its own extreme.
+    state=flat: It spans under 0.5 µV or its `rms` is under 0.2; a sample is missing; or the stream has
+        stalled.
+    state=noisy: Muscle or poor contact fills three quarters of the window, `rms` is over 250, or mains is
+        over 500 µV.
+    state=good: None of these. Blinks, offsets and moderate mains leave a channel good.
+    """
+
     state: Literal["good", "noisy", "flat", "railed"]
     reason: NotRequired[str | None]
+    rms: NotRequired[float | None]
+    mains: NotRequired[float | None]
+    artifact_share: NotRequired[float | None]
+    contact: NotRequired[float | None]
+    eeg_quality: NotRequired[float | None]
 
 
 class Quality(Stamp):
+    """Each electrode's quality over one window, from `quality` or the session itself.
+
+    quality: The share of channels that are good.
+    mains_hz: 50 or 60, or null if neither stands out.
+    vendor: Who judged it, if the device did.
+    """
+
     type: Annotated[Literal["quality"], DERIVED, FREQUENT, QUIET]
     channels: Mapping[str, Verdict]
     quality: NotRequired[Share | None]
@@ -264,6 +478,20 @@ class Quality(Stamp):
 
 
 class Gesture(Stamp, MayBeFrom):
+    """A movement of the eyes, jaw or head, from `gestures`, `decode --push` or the session itself.
+
+    t, onset: When it was recognised, and when it began.
+    action: What it asks for, or null if it was not made deliberately.
+    from: `eeg`, `motion`, `vendor` or `decoder`.
+    replayed: True if it was read back from a recording. It then answers no prompt.
+    action=confirm: A `double_blink`.
+    action=yes: A `wink_left` or `wink_right`.
+    action=cancel: A `held_clench`.
+    action=acknowledge, no: A `nod`, and a `shake`.
+    action=previous, next: A `turn_left`, and a `turn_right`.
+    action=go_ahead: A `push`.
+    """
+
     type: Annotated[Literal["gesture"], DERIVED]
     gesture: GestureName
     onset: float
@@ -271,17 +499,18 @@ class Gesture(Stamp, MayBeFrom):
     replayed: NotRequired[bool]
 
 
-class Trigger(Stamp):
-    type: Annotated[Literal["trigger"], DERIVED]
-    why: str
-    at: NotRequired[float]
-    values: NotRequired[dict[str, Any]]
-    origin: NotRequired[Any]
-    sessions: NotRequired[Sequence[Record]]
-    replayed: NotRequired[bool]
-
-
 class SleepEpoch(Stamp, MayBeFrom):
+    """One epoch of 30 s, from `sleep` or the session itself.
+
+    t: The epoch's start.
+    stage, confidence: The likeliest stage, and its probability.
+    probabilities: The probability of each stage.
+    reason: Why there is no stage: `flat`, `railed`, `samples missing` or `too large for EEG`.
+    derivation: The EEG that was used, like `C4-M1`.
+    from, causal: With hindsight, `from` is `raw` or `stored`. The live estimate has `causal` instead.
+    features: Only on a session: what the history keeps, to stage a night that was not recorded.
+    """
+
     type: Annotated[Literal["sleep_epoch"], DERIVED, QUIET]
     stage: Literal["W", "N1", "N2", "N3", "REM"] | None
     confidence: Share | None
@@ -293,7 +522,75 @@ class SleepEpoch(Stamp, MayBeFrom):
     features: NotRequired[Sequence[Any]]
 
 
+class Face(Stamp):
+    """Emotiv's facial detections.
+
+    eyes, upper, lower: What each part of the face does, in Cortex's words, such as `winkL` and `clench`.
+    """
+
+    type: Annotated[Literal["face"], DERIVED, QUIET]
+    eyes: NotRequired[str | None]
+    upper: NotRequired[str | None]
+    lower: NotRequired[str | None]
+    upper_power: NotRequired[float | None]
+    lower_power: NotRequired[float | None]
+
+
+class Command(Stamp):
+    """Emotiv's trained mental command."""
+
+    type: Annotated[Literal["command"], DERIVED, QUIET]
+    command: str | None
+    power: float | None
+
+
+class Psd(Stamp):
+    """A power spectrum, from `psd`.
+
+    freqs: The frequencies, in Hz.
+    channels, power: Each channel's density in µV²/Hz (null for a bad one), and the mean of the good ones.
+    bad: Each faulty channel, with the reason.
+    windows, counts: With `--summary`: the number of windows, and how many counted for each channel.
+    artifacts: With `--summary`: the channels that had an artefact in every window, and were averaged all the
+        same.
+    label: With `--by label`: the block's label.
+    """
+
+    type: Annotated[Literal["psd"], FREQUENT, QUIET]
+    freqs: list[float]
+    power: Sequence[float | None] | None
+    channels: Record
+    bad: NotRequired[Mapping[str, str]]
+    windows: NotRequired[int]
+    counts: NotRequired[Mapping[str, int]]
+    label: NotRequired[str]
+    artifacts: NotRequired[Any]
+
+
+class Tokens(Stamp):
+    """One window's band powers as integers, from `tokens`.
+
+    tokens: A list for each channel, or with `--flat` one list. A bad channel's tokens are null.
+    bad: Each faulty channel, with the reason.
+    """
+
+    type: Annotated[Literal["tokens"], FREQUENT, QUIET]
+    tokens: Sequence[Any]
+    bad: NotRequired[Mapping[str, str]]
+
+
+# Protocols and feedback
+
+
 class Step(Place):
+    """A step begins, from `protocol run`. It also has the step's [keys](settings.md#protocol-files).
+
+    name, category: Those of the protocol.
+    step, of: Its number from 1, and the number of steps.
+    t, at, sent: The data clock (else Unix time), the seconds into the run, and the Unix time.
+    cues, cued: A step with a `cue` makes two: the first `cues` a label, and the second is `cued`.
+    """
+
     type: Annotated[Literal["step"], DERIVED]
     name: str
     category: str
@@ -318,23 +615,22 @@ class Step(Place):
     sent: NotRequired[float]
 
 
-class Face(Stamp):
-    type: Annotated[Literal["face"], DERIVED, QUIET]
-    eyes: NotRequired[str | None]
-    upper: NotRequired[str | None]
-    lower: NotRequired[str | None]
-    upper_power: NotRequired[float | None]
-    lower_power: NotRequired[float | None]
-
-
-class Command(Stamp):
-    type: Annotated[Literal["command"], DERIVED, QUIET]
-    command: str | None
-    power: float | None
+# Decoders
 
 
 class Decision(Stamp, Classed):
-    """From bad signal, `class` and each value of `p` are null, and `reason` says why."""
+    """What a decoder makes of one window or event, from `decode`.
+
+    class, p: The class that the signal is most like, and the probability of each. They are null on bad
+        signal.
+    formula: What made the values. Each training is a measure of its own.
+    window: The seconds that were looked at.
+    onset, label: For an evoked response, its event.
+    reason, bad: Why `class` and `p` are null, and each bad channel with its fault.
+    unfamiliar: True if some 2 Hz band above 5 Hz lies over four standard deviations from what `class` had in
+        training. Its `p` then means little.
+    unsure: True if no flicker stands out. `class` is then only the best guess.
+    """
 
     type: Annotated[Literal["decision"], DERIVED, FREQUENT, QUIET]
     decoder: str
@@ -347,23 +643,6 @@ class Decision(Stamp, Classed):
     bad: NotRequired[Mapping[str, str]]
     unfamiliar: NotRequired[bool]
     unsure: NotRequired[bool]
-
-
-class Psd(Stamp):
-    type: Annotated[Literal["psd"], FREQUENT, QUIET]
-    freqs: list[float]
-    power: Sequence[float | None] | None
-    channels: Record
-    bad: NotRequired[Mapping[str, str]]
-    windows: NotRequired[int]
-    counts: NotRequired[Mapping[str, int]]
-    label: NotRequired[str]
-
-
-class Tokens(Stamp):
-    type: Annotated[Literal["tokens"], FREQUENT, QUIET]
-    tokens: Sequence[Any]
-    bad: NotRequired[Mapping[str, str]]
 
 
 @cache

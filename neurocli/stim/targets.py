@@ -61,18 +61,38 @@ NOT_PARAMETERS = ("rate", "pulses", "charge", "daily_pulses", "daily_charge", "d
 
 @dataclass(frozen=True)
 class Target:
+    """One target's settings, by their keys in the config. Those from `port` on are among its `options`.
+
+    backend: What sends its pulses. Unless set, it is the target's name.
+    params: The parameters to use where the caller gives none, like `{ value = 2 }`.
+    unattended: Whether it may be armed with no typed confirmation.
+    check_signal: `false` waives the signal check, and with it the clench stop. `lsl` and `brainflow_marker`
+        are checked only if they set this key or one of the next two, and `log` never is.
+    min_quality: The share of channels that must be good: above 0, and at most 1.
+    channels: If any are named, these must all be good, and the others do not count.
+    blanking: How long each pulse spoils the signal. Its default depends on the back end. For a target with
+        templates, `duration_ms` is added.
+    max_age: The oldest trigger that may fire, at most 30 s. `log` takes any.
+    port: The serial port, which is required.
+    baudrate: The port's speed, with 8 data bits, no parity and 1 stop bit.
+    settle: How long `arm` waits before it sends the stop command again. An Arduino restarts as its port
+        opens, and needs about `"2s"`.
+    templates: The [commands to send](#templates).
+    player: A command that plays its stdin, which is raw 16-bit mono at 44,100 Hz. No shell reads it.
+    stream_name, source_id: How the marker stream is known: `neuro-stim` and `neuro-stim-NAME` unless set.
+    share: With `true`, anyone on the local network may read the markers.
+    """
+
     name: str
     backend: str
     ceilings: Mapping[str, float] = field(default_factory=dict)
     """`max_X` in the config. Rate is in Hz, charge in mC; `pulses` and `charge` are for one arm."""
     options: Mapping[str, Any] = field(default_factory=dict)
     params: Mapping[str, Any] = field(default_factory=dict)
-    """Used where the caller gives none."""
     unattended: bool = False
     check_signal: bool = True
     min_quality: float = 0.75
     channels: tuple[str, ...] = ()
-    """If any are named, these must all be good, and the others do not count."""
     blanking: float = 0.0
     max_age: float = 0.25
     checks_quality: bool = True
@@ -129,18 +149,18 @@ def tightened(target: Target) -> str | None:
 
 def hardware_allowed() -> bool:
     try:
-        return config.setting("stim.allow_hardware", bool) is True
+        return config.setting("stim.allow_hardware") is True
     except NeuroError:
         return False
 
 
 def target_names() -> list[str]:
-    return list(dict.fromkeys([*SOFTWARE, *(config.setting("stim.targets", dict) or {})]))
+    return list(dict.fromkeys([*SOFTWARE, *(config.setting("stim.targets") or {})]))
 
 
 def ports_by_target() -> dict[str, str]:
     """Of every target that names one, usable or not."""
-    tables = config.setting("stim.targets", dict) or {}
+    tables = config.setting("stim.targets") or {}
     return {
         name: str(table["port"])
         for name, table in tables.items()
@@ -155,7 +175,7 @@ def load_target(name: str) -> Target:
 
 @lru_cache(maxsize=16)
 def _load(name: str, for_this_config: bytes) -> Target:
-    tables = config.setting("stim.targets", dict) or {}
+    tables = config.setting("stim.targets") or {}
     if name not in tables and name not in SOFTWARE:
         raise UsageError(
             "unknown-target", f"there is no target {name!r}", suggest(name, target_names(), "Targets")
@@ -193,7 +213,7 @@ def _parse(name: str, table: Any) -> Target:
     }
     rules["channels"] = tuple(map(str, rules.get("channels", ())))
     rules.setdefault("blanking", _DEFAULT_BLANKING.get(backend, 0.0))
-    if (for_all := config.setting("stim.max_age", (str, int, float))) is not None:
+    if (for_all := config.setting("stim.max_age")) is not None:
         rules.setdefault("max_age", _checked("max_age", for_all, kinds))
     is_watched = backend in (*HARDWARE, "sound") or (backend != "log" and table.keys() & _SIGNAL_RULES)
     rules["checks_quality"] = bool(is_watched) and rules.get("check_signal", True)

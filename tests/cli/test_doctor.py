@@ -44,6 +44,9 @@ def test_a_bad_config_is_found_and_hides_no_other_check(home):
     (home / "config.toml").write_text('sorce = "sim"\n')
     (misspelt,) = doctor.settings()
     assert misspelt["result"] == "warn" and "'source'" in misspelt["fix"]
+    (home / "config.toml").write_text('[ask]\nmodle = "gemini"\nweb = false\n[bands]\nsmr = "12-15"\n')
+    (misspelt,) = doctor.settings()
+    assert "'ask.modle'" in misspelt["detail"] and "Did you mean 'model'" in misspelt["fix"]
     (home / "config.toml").write_text("source = \n")
     found = {check["name"]: check for check in checks()}
     assert found["config"]["result"] == "fail" and "line 1" in found["config"]["detail"]

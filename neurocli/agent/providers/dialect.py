@@ -167,7 +167,7 @@ class Dialect(ABC):
             request = replace(request, tools=[], messages=without_tools(request.messages))
         request = replace(request, messages=portable(request.messages, self.id, self.id_pattern))
         is_hosted = (recipient := self.recipient) and not recipient.endswith(".localhost")
-        timeout = _positive("ask.timeout", (int, float), 0.1) or (120 if is_hosted else 600)
+        timeout = _positive("ask.timeout", 0.1) or (120 if is_hosted else 600)
         url = self.endpoint.url + self._path()
         body = self._body(request) | draft.resume
         exchange = wire.Exchange(self.endpoint, url, self._headers(), body, timeout)
@@ -198,11 +198,11 @@ class Dialect(ABC):
 
 
 def chosen_window() -> int | None:
-    return int(_positive("ask.window", int, 1024) or 0) or None
+    return int(_positive("ask.window", 1024) or 0) or None
 
 
-def _positive(name: str, kind: type | tuple[type, ...], least: float) -> float | None:
-    value: float | None = config.setting(name, kind)
+def _positive(name: str, least: float) -> float | None:
+    value: float | None = config.setting(name)
     if value is not None and not least <= value < 10**8:
         raise NeuroError(
             "bad-config", f"{name} in {config.settings_path()} cannot be {value}", f"Use {least} or more."

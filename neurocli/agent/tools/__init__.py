@@ -209,7 +209,7 @@ class Toolbox:
             "consent": scope.may_share,
             "signal": scope.senses,
             "person": scope.person is not None,
-            "web": config.setting("ask.web", bool) is not False,
+            "web": config.setting("ask.web"),
         }
         self._allowed = [tool for tool in TOOLS if all(self._has[need] for need in tool.needs)]
 

@@ -9,7 +9,7 @@ from neurocli import config
 from neurocli.errors import UsageError, suggest
 
 STREAMS = ("eeg", "mot", "dev", "eq", "met", "pow", "fac", "com")
-_OPTIONS = ("url", "ca", "streams", "markers", "profile", "headset", "mappings")
+_OPTIONS = config.keys_under("emotiv")
 _FLEX_WIRES = ("CMS", "DRL", *(side + letter for side in "LR" for letter in "ABCDEFGHJKLMNOPQ"))
 MAPPINGS_EXAMPLE = "-o mappings=CMS=TP9,DRL=TP10,LA=C3,RA=C4"
 _SWITCH = {
@@ -22,7 +22,7 @@ _SWITCH = {
     "off": False,
     "0": False,
 }
-_DEFAULT_URL = "wss://localhost:6868"
+_DEFAULT_URL: str = config.SETTINGS["emotiv.url"][1]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def read_settings(headset: str | None, options: dict[str, str]) -> Settings:
 
 
 def _configured() -> dict[str, str]:
-    table = {name: _as_option(value) for name, value in (config.setting("emotiv", dict) or {}).items()}
+    table = {name: _as_option(value) for name, value in (config.setting("emotiv") or {}).items()}
     if table.get("ca"):
         table["ca"] = str(config.home() / Path(table["ca"]).expanduser())
     return table

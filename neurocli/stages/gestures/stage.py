@@ -25,7 +25,7 @@ _LONGEST_ALARM = 1e8
 
 
 def push_is_on() -> bool:
-    return bool(config.setting("gestures.push", bool))
+    return bool(config.setting("gestures.push"))
 
 
 @dataclass

@@ -116,7 +116,7 @@ def parse_bands(given: Sequence[str]) -> list[Band]:
 
 def set_bands() -> list[Band]:
     """Those under `[bands]` in the settings."""
-    given = config.setting("bands", dict) or {}
+    given = config.setting("bands") or {}
     try:
         return _few([parse_band(name, str(text)) for name, text in given.items()])
     except UsageError as error:
