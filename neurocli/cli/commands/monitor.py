@@ -31,6 +31,14 @@ def start(
 ) -> None:
     """Serve the dashboard to this machine, and print its link. It waits for a session if there is none.
 
+    If a sandboxed browser does not open the page, paste the link. Up to 32 pages may be open. The scope shows
+    up to 64 channels at once, of the first 256. An open page keeps alive a session that neuro stream began,
+    and starts one that waits at --speed max.
+
+    A program can send the page's controls to the WebSocket at /ws?token=TOKEN, as JSON of up to 64 KiB, like
+    {"type": "mark", "text": "eyes closed"}. The types are play, pause, restart, skip (with seconds), speed
+    (with factor), stop, mark and chat (with text), cancel, report and disarm. Each gets a done or an error.
+
     Examples:
       neuro monitor start --background
       neuro monitor --read-only --background

@@ -43,6 +43,16 @@ def plot(
 ) -> None:
     """Draw a pipe, a file or a stretch of the history as PNG, SVG or HTML.
 
+    A pipe may bring samples, or the output of psd, metrics, epochs --average, sleep, compare, umap, trend or
+    train. Ctrl-C ends a live pipe and draws what has come.
+
+    Without a KIND, a stretch of the history gets metrics, two get a comparison, and sessions on three days or
+    more get a trend. By default, comparison and umap take last~1 and last, and trend takes 8w. The erp of a
+    REF is the mean from -0.2 to 0.8 s around each label, filtered to 1-30 Hz. For decoder, REF is its name.
+
+    It draws at most 32 traces or 16 ERP channels, spread over the montage unless you --pick them, and at most
+    8 ERP labels, 14 nights, 24 metrics and 20,000 events of each type.
+
     Examples:
       neuro replay sim --speed max --for 10 | neuro plot -o traces.png
       neuro replay sim --speed max --for 1m | neuro metrics | neuro plot --only alpha -o alpha.svg

@@ -33,6 +33,9 @@ def report(
 ) -> None:
     """Write one self-contained HTML page on a session, a night, a comparison, weeks of practice or decoder:NAME.
 
+    Sleep is staged for last-night, and for a session of three hours or more that is at least a quarter sleep.
+    A list shows at most 500 rows. The page follows the system's light or dark setting, and prints light.
+
     Examples:
       neuro report
       neuro report before.edf after.edf -o comparison.html

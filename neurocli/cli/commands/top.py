@@ -108,8 +108,14 @@ def top(
 ) -> None:
     """Watch traces, bands, scores, quality, events, and recording and arm state, on one screen.
 
-    Keys: q quits, m marks a label, d disarms, f freezes, ↑ ↓ scroll the channels, + - a set the scale,
-    and s shows the next stream.
+    Keys, which also work in a pipe: q quits, m marks a label, d disarms, f or Space freezes, ↑ ↓ j k PgUp and
+    PgDn scroll the channels, + and - change the scale, a makes it automatic, and s shows the next stream.
+
+    On the time axis, ◆ is a label, ◇ a gesture, ▶ a trigger, ! a pulse and ✂ a gap. A missing value is –, and
+    ? follows a value that an artefact spoiled, or that was measured with under half of the channels good.
+
+    With --once, or into a pipe, it prints one frame, sized by COLUMNS and LINES: the session as it is now, a
+    file or pipe after 12 s of data (or --for), or a live pipe after about 3 s.
 
     Examples:
       neuro top --for 2s
