@@ -11,6 +11,7 @@ from neurocli.dsp.faults import channel_faults
 from neurocli.dsp.filters import find_mains
 from neurocli.dsp.levelling import without_drift, without_hum
 from neurocli.dsp.spectrum import SEGMENT_SECONDS, frequencies, welch
+from neurocli.records.blocks import NOTE_AUTHORS
 from neurocli.records.samples import Array, to_array
 from neurocli.records.types import MIN_EEG_RATE, Record
 from neurocli.stages.choices import rows_of
@@ -220,8 +221,11 @@ class Material:
             self.notes.append(text)
 
     def add_event(self, event: Record) -> None:
-        self._counts[event["type"]] += 1
-        if self._counts[event["type"]] <= MOST_EVENTS:
+        kind = event["type"] + " by a person" * (
+            event.get("by") in NOTE_AUTHORS
+        )  # never crowded out by markers
+        self._counts[kind] += 1
+        if self._counts[kind] <= MOST_EVENTS:
             self.events.append(event)
         else:
             self.note(f"only the first {MOST_EVENTS:,} {event['type']} records are marked")

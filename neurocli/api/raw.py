@@ -1,4 +1,4 @@
-"""The raw EEG of a stretch: from its file, its sessions' recordings, or the daemon's last minute."""
+"""The raw EEG of a stretch: from its file, its sessions' recordings or played files, or the daemon's last minute."""
 
 import math
 import sqlite3
@@ -20,6 +20,8 @@ from neurocli.history.sessions import Entry, Span, Stretch
 from neurocli.records.codec import sample_count, samples_before, slice_chunk
 from neurocli.records.notices import Warn, warn
 from neurocli.records.types import Record
+
+_NO_TIME = 1e-4  # seconds
 
 
 def recordings_of(stretch: Stretch, session: Entry) -> list[sqlite3.Row]:
@@ -46,12 +48,14 @@ def raw_signal(stretch: Stretch, session: Entry, reading: dict[str, str], note: 
     running = next(
         (s for s in all_statuses() if s.get("sid") == session.sid and s["state"] != "stopped"), None
     )
+    sources = _played(stretch, session, spans, note)
     if running and spans[-1].end >= session.last:  # the store is seconds behind
-        spans[-1] = replace(spans[-1], end=math.inf)
+        spans = [*spans[:-1], replace(spans[-1], end=math.inf)]
+    sources += [(source, spans) for source in _sources(stretch, session, reading, running)]
     done = -math.inf
-    for source in _sources(stretch, session, reading, running):
+    for source, wanted in sources:
         try:
-            for record, end in _within(source, spans, done):
+            for record, end in _within(source, wanted, done):
                 done = max(done, end)
                 yield record
         except UsageError:
@@ -83,6 +87,34 @@ def labelled_signal(stretch: Stretch, reading: dict[str, str]) -> Iterator[Recor
     if not first:
         raise no_raw_signal(stretch.name)
     yield from labels
+
+
+def _played(
+    stretch: Stretch, session: Entry, spans: list[Span], note: Warn
+) -> list[tuple[Iterator[Record], list[Span]]]:
+    """The file that a session played, and the parts of `spans` that were played at the file's own times."""
+    played = session.header.get("played_file")
+    if not played or stretch.file or session.kind == "imported":
+        return []
+    path, is_recorded = Path(played["path"]), bool(recordings_of(stretch, session))
+    try:
+        is_unchanged = path.stat().st_ctime <= session.began
+    except OSError:
+        is_unchanged = False
+    if not is_unchanged:
+        if not is_recorded:
+            note(f"the file that was played, {path.name}, has since been changed or moved")
+        return []
+    whole = replace(stretch, spans=[Span.whole(session)])
+    for gap in whole.events("gap"):
+        # Going back moves the clock off the file's, and leaves a gap of no length in the stream that was ahead.
+        is_back = gap.get("duration", 0) < _NO_TIME
+        if gap.get("reason") in ("seek", "loop") and (is_back or gap.get("stream") == "eeg"):
+            kept = [(-math.inf, gap["t"])] + [(gap["t"] + gap.get("duration", 0), math.inf)] * (not is_back)
+            spans = [part for span in spans for edges in kept if (part := span.cut(*edges))]
+            if is_back and not is_recorded:
+                note("the file that was played is used only up to where the player first went back")
+    return [(files.read(path, **played["reading"]), spans)] if spans else []
 
 
 def _sources(

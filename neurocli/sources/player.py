@@ -250,7 +250,9 @@ class Player:
 
 def played_header(header: Record) -> Record:
     """`copy_of` is how whatever is made from it is found when one of those sessions is deleted."""
-    kept = {key: value for key, value in detached(header).items() if key not in ("played", "until")}
+    kept = {
+        key: value for key, value in detached(header).items() if key not in ("played", "played_file", "until")
+    }
     return {**kept, "live": False, **({"copy_of": sids} if (sids := sessions_of(header)) else {})}
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from neurocli.api.plot_data import Material
 from neurocli.errors import NeuroError
 from neurocli.records.types import Record
-from neurocli.views.plots.canvas import BLUE, GREEN, MUTED, ORANGE, VIOLET, Chart, as_text
+from neurocli.views.plots.canvas import BLUE, GREEN, MUTED, ORANGE, VIOLET, Chart, as_text, breadth
 from neurocli.views.trend import finding, name_of, points_of, practice_facts, reading_note
 
 _MOST_PANELS, _MOST_TICKS = 12, 9
@@ -32,7 +32,7 @@ def trend(material: Material) -> Chart:
             _draw_metric(axes, one, points_of(points, one), summary["by"])
         if practice := summary["practice"]:
             panels[-1].bar([*map(_noon, practice)], [*practice.values()], 0.8, color=GREEN)
-            panels[-1].set_title("minutes practised: " + "; ".join(practice_facts(summary)))
+            panels[-1].set_title("minutes practised: " + "; ".join(practice_facts(summary)), wrap=True)
         day = timedelta(days=1)
         ends = [*(_middle(point, summary["by"]) for point in points), *map(_noon, summary["practice"])]
         _calendar_axis(panels[-1], min(ends) - day, max(*ends, _noon(summary["last_day"])) + day)
@@ -50,8 +50,9 @@ def trend(material: Material) -> Chart:
 def _calendar_axis(axes: Axes, begin: datetime, end: datetime) -> None:
     """Marks every day, or else Mondays."""
     days = [_noon(f"{begin:%Y-%m-%d}") + timedelta(days=n) for n in range(1, (end - begin).days + 1)]
-    ticks = days if len(days) <= _MOST_TICKS else [day for day in days if not day.weekday()]
-    ticks, form = ticks[:: -(-len(ticks) // _MOST_TICKS)], "%a %d %b" if len(days) < 180 else "%d %b %Y"
+    most = round(_MOST_TICKS * breadth(axes))
+    ticks = days if len(days) <= most else [day for day in days if not day.weekday()]
+    ticks, form = ticks[:: -(-len(ticks) // most)], "%a %d %b" if len(days) < 180 else "%d %b %Y"
     axes.set(xticks=ticks, xticklabels=[f"{tick:{form}}" for tick in ticks], xlim=(begin, end))
 
 
@@ -83,4 +84,4 @@ def _draw_metric(axes: Axes, trend: Record, points: list[Record], by: str) -> No
             linestyle=style[1],
         )
     axes.scatter(when, [one["mean"] for one in points], 14, colour, zorder=3)
-    axes.set_title(as_text(_judged(trend), 150))
+    axes.set_title(as_text(_judged(trend), 150), wrap=True)

@@ -16,6 +16,7 @@ from importlib.resources import files
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, fontManager, get_font
 from matplotlib.text import Text
@@ -28,13 +29,12 @@ PALETTE = ("#3b7dd8", "#e07b39", "#2a9d78", "#c8559b", "#8a6fdf", "#c49a1a", "#2
 BLUE, ORANGE, GREEN, PINK, VIOLET, GOLD, TEAL, _ = PALETTE
 RED = "#dc4c4c"
 BAND_COLOURS = {"delta": BLUE, "theta": TEAL, "alpha": GREEN, "beta": GOLD, "gamma": PINK}
-WIDTH = 10.0
+WIDTH, _PHONE_WIDTH = 10.0, 4.6  # inches
 _VARIABLES = {INK: "ink", MUTED: "muted", RULE: "rule", PAPER: "card"}
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
     "svg.fonttype": "none",
-    "svg.hashsalt": "neuro",
     "svg.image_inline": True,
     "font.size": 9,
     "text.color": INK,
@@ -69,12 +69,19 @@ class Chart:
     """In inches."""
     draw: Callable[[Figure], None]
     caption: str = ""
+    phone_height: float | None = None
+    """If panels that stand side by side are stacked there."""
 
 
 def as_text(value: object, longest: int = 40) -> str:
     """A user's text, short and without control characters. A legend would hide a leading underscore."""
     text = printable(value)
     return " " * text.startswith("_") + (text if len(text) <= longest else text[: longest - 1] + "…")
+
+
+def breadth(drawn_on: Figure | Axes) -> float:
+    """As a share of the full width: a page has each chart a second time, drawn for a phone."""
+    return round(drawn_on.figure.bbox.width / drawn_on.figure.dpi / WIDTH, 2)
 
 
 def image(chart: Chart, form: str, heading: str, footnote: str) -> bytes:
@@ -93,11 +100,11 @@ def image(chart: Chart, form: str, heading: str, footnote: str) -> bytes:
         figure.text(0.015, 1 - 0.14 / height, as_text(heading, 90), size=12, weight="bold", va="top")
         figure.text(0.015, 0.08 / height, "\n".join(lines), size=7.5, color=MUTED, va="bottom")
 
-    return _rendered(draw, height, form, PAPER)
+    return _rendered(draw, (WIDTH, height), form, PAPER)
 
 
-def inline_svg(chart: Chart) -> str:
-    svg = _rendered(chart.draw, chart.height, "svg", "none").decode()
+def inline_svg(draw: Callable[[Figure], None], size: tuple[float, float]) -> str:
+    svg = _rendered(draw, size, "svg", "none").decode()
     svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], count=1, flags=re.DOTALL)
     return re.sub(r"<[^>]*>", lambda tag: _themed(tag[0]), svg)
 
@@ -110,10 +117,13 @@ def _themed(tag: str) -> str:
     return re.sub(r"(\.\d\d)\d+(?=[ \n])", r"\1", tag).replace(" \n", " ") if tag.startswith("<path") else tag
 
 
-def _rendered(draw: Callable[[Figure], None], height: float, form: str, background: str) -> bytes:
+def _rendered(draw: Callable[[Figure], None], size: tuple[float, float], form: str, background: str) -> bytes:
     def render(style: dict[Any, Any]) -> tuple[bytes, Figure]:
-        with mpl.rc_context({**mpl.rcParamsDefault, **_STYLE, **style, "backend": "agg"}):
-            draw(figure := Figure((WIDTH, height), layout="constrained"))
+        # The two widths share no id, since a browser does not paint with the hatching of a hidden chart.
+        with mpl.rc_context(
+            {**mpl.rcParamsDefault, **_STYLE, **style, "svg.hashsalt": str(size), "backend": "agg"}
+        ):
+            draw(figure := Figure(size, layout="constrained"))
             figure.savefig(out := io.BytesIO(), format=form, dpi=150, facecolor=background)
         return out.getvalue(), figure
 
@@ -168,8 +178,15 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Se
 
 
 def figure(chart: Chart) -> Html:
-    picture = tag("div", Html(inline_svg(chart)), css="chart", role="img", aria_label=chart.title)
-    return tag("figure", picture, tag("figcaption", chart.caption))
+    sizes = {
+        "chart": (WIDTH, chart.height),
+        "chart phone": (_PHONE_WIDTH, chart.phone_height or chart.height),
+    }
+    pictures = (
+        tag("div", Html(inline_svg(chart.draw, size)), css=css, role="img", aria_label=chart.title)
+        for css, size in sizes.items()
+    )
+    return tag("figure", *pictures, tag("figcaption", chart.caption))
 
 
 def sentence(text: str) -> str:

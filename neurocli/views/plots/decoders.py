@@ -11,7 +11,7 @@ from neurocli.api.plot_data import Material
 from neurocli.dsp.montage import position
 from neurocli.records.types import Record
 from neurocli.views.decoders import MOST_LISTED, VERDICTS, strongest
-from neurocli.views.plots.canvas import BLUE, INK, MUTED, RED, Chart, as_text, sentence
+from neurocli.views.plots.canvas import BLUE, INK, MUTED, RED, Chart, as_text, breadth, sentence
 from neurocli.views.plots.results import records_of
 
 _SIGNED = LinearSegmentedColormap.from_list("signed", [BLUE, "#f2f2f2", RED])
@@ -23,7 +23,9 @@ def decoder(material: Material) -> Chart:
     record = records_of(material, "decoder", "train --show NAME")[-1]
 
     def draw(figure: Figure) -> None:
-        confusion, pattern, curve = figure.subplots(1, 3, width_ratios=(1, 1.25, 1.1))
+        confusion, pattern, curve = (
+            figure.subplots(1, 3, width_ratios=(1, 1.25, 1.1)) if breadth(figure) == 1 else figure.subplots(3)
+        )
         _draw_confusion(confusion, record)
         _draw_pattern(figure, pattern, record)
         _draw_curve(curve, record)
@@ -32,7 +34,7 @@ def decoder(material: Material) -> Chart:
     if record["auc"] is not None:
         caption += f" The AUC is {record['auc']:.2f}, and shuffled labels reach {record['chance']:.2f}."
     caption += "".join(f" Warning: {sentence(warning)}" for warning in record["warnings"])
-    return Chart("Decoder", 3.4, draw, caption)
+    return Chart("Decoder", 3.4, draw, caption, 9.0)
 
 
 def _draw_confusion(axes: Axes, record: Record) -> None:

@@ -26,6 +26,7 @@ from neurocli.views.plots.canvas import (
     VIOLET,
     Chart,
     as_text,
+    breadth,
     short_name,
 )
 from neurocli.views.plots.timeline import time_axis
@@ -66,7 +67,10 @@ def erp(material: Material) -> Chart:
         figure.axes[(down - 1) * across].set_xlabel("ms")
         labels = [f"{as_text(average['label'])} (n = {average['count']})" for average in averages]
         figure.legend(
-            grid[0].lines[: len(labels)], labels, loc="outside upper right", ncols=min(4, len(labels))
+            grid[0].lines[: len(labels)],
+            labels,
+            loc="outside upper right",
+            ncols=min(round(4 * breadth(figure)), len(labels)),
         )
 
     caption = "Mean ± standard error in µV, against ms from the event; positive is up."
@@ -156,10 +160,11 @@ def comparison(material: Material) -> Chart:
     halves = [rows] if len(rows) <= 20 else [rows[: (len(rows) + 1) // 2], rows[(len(rows) + 1) // 2 :]]
 
     def draw(figure: Figure) -> None:
-        for axes, half in zip(
-            figure.subplots(1, len(halves), sharex=True, squeeze=False)[0], halves, strict=True
+        columns = halves if breadth(figure) == 1 else [rows]
+        for axes, column in zip(
+            figure.subplots(1, len(columns), sharex=True, squeeze=False)[0], columns, strict=True
         ):
-            _draw_intervals(axes, half, len(halves[0]))
+            _draw_intervals(axes, column, len(columns[0]))
 
     caption = "Orange is higher in B and blue lower; grey is unclear, since its interval holds zero."
     caption += f" {len(every) - len(rows)} untested or unchanged metric(s) are left out." * (
@@ -170,6 +175,7 @@ def comparison(material: Material) -> Chart:
         0.8 + 0.2 * max(len(halves[0]), 4),
         draw,
         caption + _closing(material, "comparison_summary"),
+        0.8 + 0.2 * max(len(rows), 4),
     )
 
 
@@ -182,7 +188,8 @@ def _group(material: Material, rows: list[Record]) -> Chart:
 
     def draw(figure: Figure) -> None:
         for index, row in enumerate(shown):
-            axes, colour = figure.add_subplot(down, across, index + 1), _VERDICT_COLOURS[row["verdict"]]
+            grid = (down, across) if breadth(figure) == 1 else (len(shown), 1)
+            axes, colour = figure.add_subplot(*grid, index + 1), _VERDICT_COLOURS[row["verdict"]]
             values = np.array([*row["people"].values()], float)
             for pair, shift in zip(values, np.linspace(-0.08, 0.08, len(values)), strict=True):
                 axes.plot(
@@ -198,7 +205,11 @@ def _group(material: Material, rows: list[Record]) -> Chart:
     )
     caption += f" These are the {len(shown)} surest of {len(rows)} metrics." * (len(shown) < len(rows))
     return Chart(
-        "Group comparison", 0.8 + 2.4 * down, draw, caption + _closing(material, "comparison_summary")
+        "Group comparison",
+        0.8 + 2.4 * down,
+        draw,
+        caption + _closing(material, "comparison_summary"),
+        2.4 * len(shown),
     )
 
 

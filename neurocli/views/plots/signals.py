@@ -22,9 +22,11 @@ from neurocli.views.plots.canvas import (
     RED,
     Chart,
     as_text,
+    breadth,
     short_name,
 )
 from neurocli.views.plots.timeline import panels, runs
+from neurocli.views.text import BAND_LETTERS
 
 _HIGHEST_HZ = 65.0  # takes in both mains frequencies
 _MOST_VECTOR_TRACES = 8
@@ -157,7 +159,12 @@ def spectrum(*materials: Material) -> Chart:
                 for name, row, colour in zip(names, power, PALETTE, strict=False):
                     axes.plot(f, row, color=colour, label=as_text(name, 16))
         _dress_spectrum(axes)
-        figure.legend(loc="outside upper right", ncols=len(PALETTE), handlelength=1.2, borderpad=0)
+        figure.legend(
+            loc="outside upper right",
+            ncols=len(PALETTE) if breadth(figure) == 1 else 4 if len(materials) == 1 else 1,
+            handlelength=1.2,
+            borderpad=0,
+        )
 
     first = all_spectra[0]
     caption = f"Mean power, {first.method}."
@@ -187,7 +194,9 @@ def _by_label(material: Material) -> Chart:
                     axes, f[kept], np.maximum(good, 1e-30)[:, kept], colour, as_text(record["label"])
                 )
         _dress_spectrum(axes)
-        figure.legend(loc="outside upper right", ncols=4, handlelength=1.2, borderpad=0)
+        figure.legend(
+            loc="outside upper right", ncols=round(4 * breadth(figure)), handlelength=1.2, borderpad=0
+        )
 
     caption = (
         "Mean power within each label. The line is the channels' median, and the shade their middle half."
@@ -215,7 +224,7 @@ def _dress_spectrum(axes: Axes) -> None:
             axes.text(
                 (low + high) / 2,
                 1.01,
-                name,
+                name if breadth(axes) == 1 else BAND_LETTERS[name],
                 transform=axes.get_xaxis_transform(),
                 ha="center",
                 va="bottom",

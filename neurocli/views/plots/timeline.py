@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from rich.cells import cell_len
 
 from neurocli.api.plot_data import Material
 from neurocli.errors import NeuroError, UsageError, suggest
@@ -26,6 +27,7 @@ from neurocli.views.plots.canvas import (
     VIOLET,
     Chart,
     as_text,
+    breadth,
 )
 
 _STEPS = (
@@ -45,6 +47,8 @@ _STEPS = (
 )
 _TICKS = 8
 _LETTERS_ACROSS = 135
+_MOST_LANES, _LEAST_IN_A_LANE = 5, 4  # of labels that repeat
+_LANE_COLOURS = {"stim": ORANGE, "gesture": TEAL, "label": VIOLET}
 _PLACES = 1000  # marks nearer than one of these would be drawn on each other
 HEADLINE = ("focus", "relaxation", "stress", "drowsiness", "hr")
 UNITS = {metric.key: metric.unit for group in GROUPS.values() for metric in group}
@@ -71,16 +75,15 @@ def moment(t: float, step: float = 1.0, is_long: bool = True) -> str:
 
 def time_axis(axes: Axes, begin: float, end: float, parts: list[tuple[float, str]]) -> None:
     axes.set_xlim(begin, end)
+    most = round(_TICKS * breadth(axes) ** 0.7)
     if parts:
         named = {max(t, begin): as_text(name, 16) for t, name in parts if t < end}
-        ticks = _spaced(list(named.items()), end - begin)
+        ticks = _spaced(list(named.items()), (end - begin) / breadth(axes))
         axes.set_xticks([t for t, _ in ticks], [name for _, name in ticks], ha="left")
         axes.set_xlabel("sessions, end to end")
         return
     length = end - begin
-    step = next(
-        (step for step in _STEPS if length / step <= _TICKS), 86400 * math.ceil(length / 86400 / _TICKS)
-    )
+    step = next((step for step in _STEPS if length / step <= most), 86400 * math.ceil(length / 86400 / most))
     zone = time.localtime(begin).tm_gmtoff if is_dated(begin) else 0
     times = [
         i * step - zone for i in range(math.ceil((begin + zone) / step), math.floor((end + zone) / step) + 1)
@@ -94,14 +97,14 @@ def time_axis(axes: Axes, begin: float, end: float, parts: list[tuple[float, str
 def panels(figure: Figure, heights: list[float], material: Material, begin: float, end: float) -> list[Axes]:
     """Panels over one axis of time, with gaps hatched, under a strip of events if there are any."""
     events = [event for event in material.events if event["t"] <= end and _end_of(event) >= begin]
-    lanes = [kind for kind in ("stim", "gesture", "label") if any(e["type"] == kind for e in events)]
-    ratios = [0.17 * len(lanes) + 0.17 * ("label" in lanes)] * bool(lanes) + heights
+    lanes, texts = _lanes(events, begin, end, (end - begin) / breadth(figure))
+    ratios = [0.17 * (len(lanes) + bool(texts))] * bool(lanes) + heights
     rows: list[Axes] = list(
         figure.subplots(len(ratios), sharex=True, squeeze=False, height_ratios=ratios)[:, 0]
     )
     time_axis(rows[-1], begin, end, material.parts)
     if lanes:
-        _strip(rows.pop(0), lanes, events, begin, end)
+        _strip(rows.pop(0), lanes, texts, begin, end)
     gaps = [(e["t"], _end_of(e)) for e in events if e["type"] == "gap" and e.get("stream") in ("eeg", None)]
     labels = _distinct([e["t"] for e in events if e["type"] == "label"], begin, end)
     for axes in rows:
@@ -149,37 +152,65 @@ def _spaced(texts: list[tuple[float, str]], length: float) -> list[tuple[float, 
 
 
 def _room(text: str, length: float) -> float:
-    return (len(text) + 2) * length / _LETTERS_ACROSS
+    """`length` is the time that a chart of full width would span."""
+    return (cell_len(text) + 2) * length / _LETTERS_ACROSS
 
 
-def _label_texts(labels: list[Record], begin: float, end: float) -> list[tuple[float, str]]:
-    """Where they crowd, a person's own come first, and then the rarest."""
-    texts = [as_text(label.get("text"), 32) for label in labels]
-    counts = Counter(texts)
-    ranked = sorted(zip(labels, texts, strict=True), key=lambda p: (p[0].get("by") != "user", counts[p[1]]))
-    placed = [(min(max(label["t"], begin), end - _room(text, end - begin)), text) for label, text in ranked]
-    return _spaced(placed, end - begin)
+def _label_texts(labels: list[Record], begin: float, end: float, length: float) -> list[tuple[float, str]]:
+    """Where they crowd, a person's own come first, and no text is repeated before the others have had a turn."""
+    seen: Counter[str] = Counter()
+    ranked = []
+    for label in labels:
+        seen[text := as_text(label.get("text"), 32)] += 1
+        at = min(max(label["t"], begin), end - _room(text, length))
+        ranked.append((label.get("by") != "user", seen[text], at, text))
+    return _spaced([(at, text) for *_, at, text in sorted(ranked)], length)
 
 
-def _strip(axes: Axes, lanes: list[str], events: list[Record], begin: float, end: float) -> None:
-    axes.set_ylim(-0.5, len(lanes) - 0.5 + ("label" in lanes))
-    axes.set_yticks(range(len(lanes)), [{"stim": "pulses"}.get(lane, f"{lane}s") for lane in lanes], size=8)
+def _lanes(
+    events: list[Record], begin: float, end: float, length: float
+) -> tuple[list[tuple[str, list[Record]]], list[tuple[float, str]]]:
+    """Named rows of events from the bottom up, and the texts over the top one.
+
+    Labels that repeat too closely to be written out get a row each, since a few of their texts would mislead.
+    """
+    pulses, gestures, labels = ([e for e in events if e["type"] == kind] for kind in _LANE_COLOURS)
+    lanes = [("pulses", pulses), ("gestures", gestures)]
+    if len(texts := _label_texts(labels, begin, end, length)) < len(labels):
+        common = Counter(str(label.get("text")) for label in labels).most_common(_MOST_LANES)
+        apart = {text: count for text, count in common if count >= _LEAST_IN_A_LANE}
+        for text in sorted(apart, reverse=True):
+            own = [label for label in labels if str(label.get("text")) == text]
+            lanes.append((f"{as_text(text, 10)} (n = {len(own):,})", own))
+        labels = [label for label in labels if str(label.get("text")) not in apart]
+        texts = _label_texts(labels, begin, end, length)
+    return [lane for lane in (*lanes, ("labels", labels)) if lane[1]], texts
+
+
+def _strip(
+    axes: Axes,
+    lanes: list[tuple[str, list[Record]]],
+    texts: list[tuple[float, str]],
+    begin: float,
+    end: float,
+) -> None:
+    axes.set_ylim(-0.5, len(lanes) - 0.5 + bool(texts))
+    axes.set_yticks(range(len(lanes)), [name for name, _ in lanes], size=8)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    for y, lane in enumerate(lanes):
-        own = [event for event in events if event["type"] == lane]
-        colour = {"stim": ORANGE, "gesture": TEAL, "label": VIOLET}[lane]
-        refused = _distinct([e["t"] for e in own if lane == "stim" and not e.get("ok")], begin, end)
-        done = _distinct([e["t"] for e in own if lane != "stim" or e.get("ok")], begin, end)
-        axes.vlines(done, y - 0.35, y + 0.35, colour, linewidth=1)
+    for y, (_, own) in enumerate(lanes):
+        kind = own[0]["type"]
+        refused = _distinct([e["t"] for e in own if kind == "stim" and not e.get("ok")], begin, end)
+        done = _distinct([e["t"] for e in own if kind != "stim" or e.get("ok")], begin, end)
+        axes.vlines(done, y - 0.35, y + 0.35, _LANE_COLOURS[kind], linewidth=1)
         axes.plot(refused, [y] * len(refused), "x", color=RED, markersize=4)
-        if lane == "label":
+        if kind == "label":
             lasting = [(e["t"], _end_of(e)) for e in own if _end_of(e) > e["t"]]
             axes.broken_barh(
                 _joined(lasting, begin, end), (y - 0.2, 0.4), color=VIOLET, alpha=0.25, linewidth=0
             )
-            for t, text in _label_texts(own, begin, end):
-                axes.text(t, y + 0.55, text, size=8, color=INK, clip_on=True, in_layout=False)
+    for t, text in texts:
+        axes.text(t, len(lanes) - 0.45, text, size=8, color=INK, clip_on=True, in_layout=False)
 
 
 def metrics(material: Material) -> Chart:
@@ -252,7 +283,7 @@ def _line(axes: Axes, t: Array, y: Array, colour: str, key: str, width: int) -> 
 
 def _name(axes: Axes, group: list[str], values: dict[str, Array]) -> None:
     if len(group) > 1:
-        axes.set_title("share of power", pad=4)
+        axes.set_title("share of power", pad=4 if breadth(axes) == 1 else 17)  # on a phone, over the legend
         axes.legend(
             loc="lower right",
             bbox_to_anchor=(1, 1),
@@ -260,6 +291,8 @@ def _name(axes: Axes, group: list[str], values: dict[str, Array]) -> None:
             borderpad=0,
             borderaxespad=0.3,
             handlelength=1.2,
+            columnspacing=2 * breadth(axes) ** 2,
+            handletextpad=0.8 * breadth(axes),
         )
         return
     unit = UNITS.get(group[0]) if np.isfinite(values[group[0]]).any() else "no value at any time"

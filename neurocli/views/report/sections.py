@@ -30,6 +30,7 @@ from neurocli.views.text import number
 _ROWS_OPEN = 15
 _MOST_ROWS = 500
 _TRENDS = {"up": "↗ rising", "down": "↘ falling", "unclear": "no clear trend", None: ""}
+_MOST_COUNTED = 12
 _LONGEST_LABEL = 500
 
 
@@ -243,6 +244,12 @@ def quality(summary: Record, material: Material) -> Html:
 
 
 def events(summary: Record, material: Material) -> Html:
+    marks = own_first(material.events_of("label"))
+    if len(marks) > _MOST_ROWS:  # a script's markers may count as the user's, so repeats give way too
+        firsts = {(label["by"], label["text"]): label for label in reversed(marks)}
+        marks.sort(key=lambda label: firsts[label["by"], label["text"]] is not label)
+    counts = Counter(label["text"] for label in marks).most_common(_MOST_COUNTED)
+    repeated = ", ".join(f"{count:,} × “{text[:40]}”" for text, count in counts if count > 1)
     rows = [
         (
             _when(label, material),
@@ -250,7 +257,7 @@ def events(summary: Record, material: Material) -> Html:
             format_duration(label["duration"]) if label.get("duration") else "",
             label["by"],
         )
-        for label in own_first(material.events_of("label"))
+        for label in marks
     ]
     gestures = ", ".join(f"{count} × {name.replace('_', ' ')}" for name, count in summary["gestures"].items())
     labels = (
@@ -258,7 +265,12 @@ def events(summary: Record, material: Material) -> Html:
         if rows
         else remark("There are no labels.")
     )
-    return section("Events", labels, remark(f"Gestures: {gestures or 'none'}."))
+    return section(
+        "Events",
+        remark(f"Repeated labels: {repeated}.") if repeated else None,
+        labels,
+        remark(f"Gestures: {gestures or 'none'}."),
+    )
 
 
 def pulses(summary: Record, material: Material) -> Html:
