@@ -200,7 +200,7 @@ def setting(name: str) -> Any:
         value = value.get(part) if isinstance(value, dict) else None
     if value is not None and not isinstance(value, kind):
         raise NeuroError(
-            "bad-config", f"{name} in {settings_path()} cannot be {value!r}", "See: neuro man config"
+            "bad-config", f"{name} in {settings_path()} cannot be {value!r}", "See: neuro help settings"
         )
     return default if value is None else value
 

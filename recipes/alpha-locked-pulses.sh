@@ -4,7 +4,7 @@
 #   neuro start sim && sh alpha-locked-pulses.sh      # a rehearsal: pulses only go to the log
 #   neuro stim arm --target box --for 2m && TARGET=box CHANNEL=O1 sh alpha-locked-pulses.sh
 #
-# Read docs/safety.md first. It never arms anything, and disarms the target when it ends.
+# Read `neuro help safety` first. It never arms anything, and disarms the target when it ends.
 # Needs: a running session.
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
 

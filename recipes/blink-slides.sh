@@ -5,7 +5,7 @@
 #   NEXT=acknowledge BACK=no neuro recipes run blink-slides
 #   PRESS='wtype -k' neuro recipes run blink-slides       # Wayland
 #
-# NEXT and BACK are actions (docs/gestures.md), or gestures, which count even when made by chance.
+# NEXT and BACK are actions (neuro help measuring gestures), or gestures, which count even when made by chance.
 # Expect a few false turns an hour; the keys go to whichever window has the focus.
 # Needs: a running session; xdotool, or another program in PRESS.
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"

@@ -5,7 +5,7 @@
 #   SPEAK=yes HOLD=20s neuro recipes run drowsiness-alarm 0.65
 #
 # NOT FOR DRIVING, machines, or anything else where a missed alarm could hurt someone.
-# The score is a ratio of bands that rises as sleep begins (docs/scores.md). You are also
+# The score is a ratio of bands that rises as sleep begins (neuro help scores). You are also
 # told when it cannot be watched: at lasting bad contact, a stall, or the session's end.
 # Needs: a running session; espeak-ng or say, if SPEAK is set.
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"

@@ -5,7 +5,7 @@
 #   neuro recipes run focus-timer 50/10 2
 #
 # It sums up all the work and break blocks of this session. The focus score is a ratio of
-# bands, and no measure of how well you worked (docs/scores.md).
+# bands, and no measure of how well you worked (neuro help scores).
 # Needs: a running session; jq.
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
 

@@ -11,7 +11,7 @@
 #
 # The morning ends the session only if the evening started it. The computer is kept awake
 # until then; leave its lid open.
-# Sleep stages are a model's estimate, and no diagnosis (docs/sleep.md).
+# Sleep stages are a model's estimate, and no diagnosis (neuro help history sleep).
 # Needs: jq; the sleep extra, for stages.
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
 

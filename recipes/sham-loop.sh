@@ -7,7 +7,7 @@
 # Nothing shows which pulses were real until the end, but a pulse that can be heard or felt
 # does not blind the wearer. A metric that was picked for being high falls back by itself, which
 # is why sham is the yardstick. The two means are no test of significance.
-# Read docs/safety.md first. It never arms anything, and disarms the target when it ends.
+# Read `neuro help safety` first. It never arms anything, and disarms the target when it ends.
 # Needs: a running session; jq.
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
 

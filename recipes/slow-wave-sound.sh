@@ -5,7 +5,7 @@
 #   TARGET=sound CHANNEL=AF7 DURATION=3h sh slow-wave-sound.sh
 #
 # CONDITION is a rough sign of deep sleep, not a sleep stage.
-# Read docs/safety.md first. It never arms anything, and disarms the target when it ends.
+# Read `neuro help safety` first. It never arms anything, and disarms the target when it ends.
 # Needs: a running session.
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
 

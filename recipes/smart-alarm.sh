@@ -6,7 +6,7 @@
 #
 # It rings by the deadline even if the headset, the session or the daemon fails. It keeps the computer
 # awake, but cannot ring if that is shut or muted, so keep a second alarm for what matters.
-# The live sleep stage is a rough estimate (docs/sleep.md). Leave its terminal open; Ctrl-C silences it.
+# The live sleep stage is a rough estimate (neuro help history sleep). Leave its terminal open; Ctrl-C silences it.
 # Needs: espeak-ng, say or RING to be heard; a running session and the sleep extra to ring early.
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
 

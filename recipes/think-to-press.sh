@@ -7,7 +7,7 @@
 #
 # The first run cues push and rest for six minutes, and trains the decoder named push. Later runs
 # reuse it. Hold the thought for about 4 s to press the key, which goes to whichever window has
-# the focus. A decoder that is not usable presses nothing. See docs/decoders.md for false pushes.
+# the focus. A decoder that is not usable presses nothing. For false pushes, see: neuro help decoders
 # Needs: a SOURCE or a running session; the train extra; xdotool, or another program in PRESS.
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
 

@@ -10,7 +10,7 @@
 #
 # A model on another machine gets the data only after `neuro consent grant PROVIDER`.
 # Models misread numbers: check what matters with `neuro trend`.
-# Needs: sessions in the history; a model (docs/models.md).
+# Needs: sessions in the history; a model (neuro help models).
 . "${NEURO_RECIPES:-$(neuro recipes --path)}/shared/setup.sh"
 
 : "${QUESTION:=Write a digest of my week in under 200 words: how much I recorded, how good the signal was, \

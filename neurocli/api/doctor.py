@@ -48,9 +48,9 @@ _FIXES = {
 }
 _LINK_FIX = "Move closer to the receiver, and away from USB 3 ports and Wi-Fi routers."
 _WARNING_FIXES = {
-    "refused the stream eeg": "Emotiv's scores and gestures work without it; see docs/emotiv.md.",
-    "Cortex": "See docs/emotiv.md.",
-    "latency": "Set the serial latency timer to 1 ms; see docs/headsets.md.",
+    "refused the stream eeg": "Emotiv's scores and gestures work without it. See: neuro help sources emotiv",
+    "Cortex": "See: neuro help sources emotiv",
+    "latency": "Set the serial latency timer to 1 ms. See: neuro help openbci",
     "declared": "Check that the board's name and its sampling rate match the device.",
 }
 
@@ -114,7 +114,7 @@ def settings() -> Iterator[Record]:
     set_bands()
     problems = list(_unread_keys(given))
     problems += [
-        finding("config", WARN, f"{target['name']}: {target['reason']}", "See docs/stimulation.md.")
+        finding("config", WARN, f"{target['name']}: {target['reason']}", "See: neuro help keys-of-a-target")
         for target in targets()
         if not target["usable"]
     ]
@@ -233,7 +233,9 @@ def _link(status: Record) -> Iterator[Record]:
             "battery", WARN, f"{status['battery']:.0f}% is left", "Charge it before a long session."
         )
     for warning in status["warnings"]:
-        fix = next((fix for word, fix in _WARNING_FIXES.items() if word in warning), "See docs/headsets.md.")
+        fix = next(
+            (fix for word, fix in _WARNING_FIXES.items() if word in warning), "See: neuro help headsets"
+        )
         yield finding("link", WARN, warning, fix)
     for pipeline in status["processors"]:
         if pipeline["state"] != "running":

@@ -184,7 +184,7 @@ def _checked(records: Iterable[Any]) -> Iterator[Record]:
             elif kind in SAMPLE_TYPES:
                 _check_samples(record, streams)
         except ValueError as error:
-            hint = "See docs/records.md for the format."
+            hint = "For the format, see: neuro help records"
             raise NeuroError("bad-record", f"record {number} is broken: {error}", hint) from None
         yield record
 

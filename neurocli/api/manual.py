@@ -19,7 +19,7 @@ _IN_READING_ORDER = (
 )
 REFERENCES = ("settings", "records", "metric-list", "commands")
 """The pages that `make docs` writes from the code."""
-_MOST_MENTIONS = 4
+_MOST_MENTIONS = 3
 _FENCE_OR_HEADING = r"(?ms)^```.*?^```|^(#{1,3}) ([^\n]+)"
 _STEM = 5  # letters, so that "compare" finds "Comparing"
 
@@ -143,15 +143,17 @@ def _entries(scope: list[Part], name: str) -> Part | None:
 
 
 def _hint(words: str) -> str:
-    counts = Counter[str]()
-    for part in parts() if words else ():
+    """Where the manual has all of the words, most often first; or else the nearest topic."""
+    counts, each = Counter[str](), [rf"(?i)(?<!\w){word}" for word in re.findall(r"\w+", words)]
+    for part in parts():
         if part.level < 3 and part.path.stem != "commands":
             own = part.text.partition("\n## ")[0] if part.level == 1 else part.text
-            if count := len(re.findall(rf"(?i)(?<!\w){re.escape(words)}", own)):
+            if count := min((len(re.findall(word, own)) for word in each), default=0):
                 counts[part.topic] = count * (1 if part.path.stem in REFERENCES else 10)
     if counts:
-        named = ", ".join(topic for topic, _ in counts.most_common(_MOST_MENTIONS))
-        return f"It is mentioned under: {named}. Read one with: neuro help TOPIC"
+        return "It is mentioned in: " + ", ".join(
+            f"neuro help {topic}" for topic, _ in counts.most_common(_MOST_MENTIONS)
+        )
     guess = nearest(words, [*topics(), *NAMES])
     return (f"Did you mean {guess!r}? " if guess else "") + "The topics are listed by: neuro help"
 

@@ -136,4 +136,4 @@ class Peer(asyncio.Protocol):
 
 
 def _bad_request(error: Exception) -> NeuroError:
-    return NeuroError("bad-record", f"the daemon cannot use that line: {error}", "See docs/records.md.")
+    return NeuroError("bad-record", f"the daemon cannot use that line: {error}", "See: neuro help records")

@@ -14,7 +14,7 @@ _PAUSE_SECONDS = 2.0  # a longer pause in a breath is a hold
 FIXATION = "+"
 CUE_FADE_SECONDS = 1.0
 """A cue leaves the screen this long before its block, so that the response to that is over too."""
-SEE_FORMAT = "The format is in docs/protocols.md."
+SEE_FORMAT = "For the format, see: neuro help protocol-files"
 CAUTIONS = {
     "breath-hold": "Never strain to hold a breath. Skip the holds if you are pregnant or have a heart, lung or "
     "blood pressure condition, and never practise in water or while driving.",

@@ -15,7 +15,9 @@ class BadRecordError(NeuroError):
     """A record that parsed but turned out unusable. `RecordReader.broken` adds where it was."""
 
     def __init__(self, reason: str) -> None:
-        super().__init__("bad-record", f"a record is broken: {reason}", "See docs/records.md for the format.")
+        super().__init__(
+            "bad-record", f"a record is broken: {reason}", "For the format, see: neuro help records"
+        )
         self.reason = reason
 
 
@@ -83,7 +85,7 @@ class RecordReader:
         return NeuroError(
             "bad-record",
             f"line {self.line_number} of {self.name} is broken: {reason}",
-            hint or "Each line must be one JSON record (docs/records.md); mend or remove that one.",
+            hint or "Each line must be one JSON record (neuro help records); mend or remove that one.",
         )
 
     def _check(self, record: dict[str, Any]) -> None:

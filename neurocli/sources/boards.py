@@ -32,7 +32,7 @@ def board_shim() -> Any:
             "no-brainflow",
             f"BrainFlow's library does not load on this {platform.machine()} machine "
             f"(its Linux wheel is for x86-64 only): {error}",
-            "Build BrainFlow from source (docs/headsets.md); or, for a Muse, "
+            "Build BrainFlow from source (neuro help platforms); or, for a Muse, "
             "run muselsl stream and then: neuro start lsl:Muse",
         ) from error
     return shim

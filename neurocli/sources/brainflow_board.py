@@ -269,7 +269,7 @@ class BrainFlowBoard(LiveSource):
             return UsageError(
                 "bad-option",
                 f"{self._name} lacks a connection option, or has a wrong one",
-                "Give them as -o NAME=VALUE; docs/headsets.md lists them.",
+                "Give them as -o NAME=VALUE. See: neuro help headsets",
             )
         hint = "Check that it is on, charged, in range and not connected to another program."
         if self._params.serial_port and (others := ports.holders(self._params.serial_port)):

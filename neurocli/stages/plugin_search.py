@@ -44,7 +44,7 @@ class Found:
         return NeuroError(
             "bad-plugin",
             f"cannot load the plugin {self.name} ({self.origin}): {cause}",
-            "Mend or remove it; see docs/processors.md.",
+            "Mend or remove it. See: neuro help plugins",
         )
 
 

@@ -7,7 +7,7 @@ _HINTS = {
     "not-armed": "Arm it with: neuro stim arm --target NAME",
     "no-terminal": "Run it at a terminal. To arm from scripts, set unattended = true for the target.",
     "not-confirmed": "Run it again, and type the target's name.",
-    "unsafe-config": "Mend it in config.toml; see docs/stimulation.md.",
+    "unsafe-config": "Mend it in config.toml. See: neuro help keys-of-a-target",
     "not-live": "To rehearse on a file or the simulator, arm with --allow-replay.",
     "no-session": "Start one with: neuro start SOURCE",
     "poor-signal": "Check the electrodes with: neuro quality",

@@ -187,7 +187,9 @@ def _load(name: str, for_this_config: bytes) -> Target:
         return replace(target, source=for_this_config)
     except (ValueError, UsageError) as error:
         raise NeuroError(
-            "bad-config", f"target {name!r} in {config.settings_path()}: {error}", "See docs/stimulation.md."
+            "bad-config",
+            f"target {name!r} in {config.settings_path()}: {error}",
+            "See: neuro help keys-of-a-target",
         ) from error
 
 

@@ -97,7 +97,7 @@ def test_protocols_skills_and_recipes(sh, environment):
 def test_the_manual_and_the_schema(sh):
     assert "NEURO-WHEN(1)" in sh("neuro man when").stdout
     assert "NEURO-CONFIG(5)" in sh("man neuro-config").stdout
-    assert sh("neuro man docs/stimulation.md").stdout.startswith("# Stimulation")
+    assert sh("neuro man docs/stimulation.md").stdout.startswith("## Stimulation")
     assert "trigger" in json.loads(sh("neuro schema").stdout)["$defs"]
 
 

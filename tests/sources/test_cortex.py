@@ -205,7 +205,7 @@ def test_everything_works_without_an_eeg_licence(cortex, neuro, has_motion):
     assert "refused the stream eeg" in status["warnings"][0] and "paid licence" in status["warnings"][0]
     assert len(status["warnings"]) == (1 if has_motion else 2)
     fixes = [check["fix"] for check in doctor.signal(None) if check["detail"] in status["warnings"]]
-    assert "work without it" in fixes[0] and all("docs/emotiv.md" in fix for fix in fixes)
+    assert "work without it" in fixes[0] and all("help sources emotiv" in fix for fix in fixes)
 
 
 def test_labels_go_back_and_a_lost_connection_rejoins_the_session(cortex, neuro, home):

@@ -118,7 +118,7 @@ def formulas(question: Question) -> str:
                 counts = "; ".join(f"{row[0]} {row[column]}" for row in rows if row[column] != "–")
                 lines.append(f"People in whom {heading[column]}, by data set: {counts}.")
     caveat = (
-        "Scores are ratios, chosen with these data in view, and do not read a mind. More: neuro man scores.md"
+        "Scores are ratios, chosen with these data in view, and do not read a mind. More: neuro help scores"
     )
     return "\n".join([*lines, caveat])
 

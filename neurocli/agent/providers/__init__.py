@@ -122,5 +122,5 @@ def _no_model(message: str = "") -> NeuroError:
         "no-model",
         message or "there is no language model: no provider has a key, and Ollama is not running with one",
         "For one on this machine, install Ollama and run: ollama pull gpt-oss:20b. "
-        "For a hosted one: neuro key add anthropic (or openai, gemini, …). See docs/models.md.",
+        "For a hosted one: neuro key add anthropic (or openai, gemini, …). See: neuro help models",
     )

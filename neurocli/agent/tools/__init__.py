@@ -1,4 +1,4 @@
-"""What a model may do. A tool's own module is imported only when it is called. See docs/tools.md."""
+"""What a model may do. A tool's own module is imported only when it is called. See docs/companion.md#tools."""
 
 import json
 import re

@@ -35,7 +35,7 @@ _Table = TypeVar("_Table")
 
 TEMPLATE = """\
 # Edit this file, then check it with: neuro study status
-# The first visit fixes everything but the title, the people and the source. See: neuro man studies
+# The first visit fixes everything but the title, the people and the source. See: neuro help studies
 
 title = {title}
 task = "training"      # its name in the BIDS tree
@@ -193,7 +193,7 @@ def read_design(folder: Path) -> Design:
 
 def _faulty(path: Path, faults: list[str]) -> NeuroError:
     more = f" (and {len(faults) - 20} more)" * (len(faults) > 20)
-    return NeuroError("bad-study", f"{path}: {'; '.join(faults[:20])}{more}", "See: neuro man studies")
+    return NeuroError("bad-study", f"{path}: {'; '.join(faults[:20])}{more}", "See: neuro help study-files")
 
 
 def _built(shape: type[_Table], table: object, where: str, faults: list[str]) -> _Table:

@@ -33,5 +33,7 @@ def mcp(
     from neurocli.bridges.mcp.state import State
 
     if os.isatty(0):
-        tell("neuro: waiting for an MCP client on stdin. A client starts this itself: see docs/mcp.md")
+        tell(
+            "neuro: waiting for an MCP client on stdin. A client starts this itself. See: neuro help integrations mcp"
+        )
     serve(State(allow_arm))

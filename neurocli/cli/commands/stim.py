@@ -22,7 +22,7 @@ from neurocli.stim.targets import Target
 from neurocli.stim.trains import Train, fresh_seed
 
 app = opt.new_app(
-    "Send pulses. Every one passes a gate, which logs it first. Read docs/safety.md before any hardware."
+    "Send pulses. Every one passes a gate, which logs it first. Before any hardware, read: neuro help safety"
 )
 
 NO_SIGNAL_CHECK = "this target waives the signal check, so the clench stop is lost too: only disarm stops it"

@@ -40,7 +40,7 @@ _WORTH_RETRYING = ("no-cortex", "no-device", "not-approved")
 _CONNECT_SECONDS = 10.0
 _REPLY_SECONDS = 20.0  # authorising goes through Emotiv's cloud
 _LARGEST_CA_FILE = 1 << 20
-_CA_HINT = "Give Emotiv's rootCA.pem as -o ca=/FULL/PATH; docs/emotiv.md says where it is."
+_CA_HINT = "Give Emotiv's rootCA.pem as -o ca=/FULL/PATH. For where it is, see: neuro help sources emotiv"
 _LAUNCHER_HINT = "Check that EMOTIV Launcher is running, and that you are signed in."
 
 

@@ -20,7 +20,7 @@ from neurocli.stim.backends.pcm import RATE, SAMPLE_BYTES, find_player, pcm, pin
 from neurocli.stim.pulses import Pulse
 from neurocli.stim.targets import Target
 
-_HINT = "Install pw-play, paplay, aplay or SoX, or set the target's player; see docs/stimulation.md."
+_HINT = "Install pw-play, paplay, aplay or SoX, or set the target's player. See: neuro help keys-of-a-target"
 _LONGEST_PADDING_SECONDS = 0.1
 _GRACE_SECONDS = 1.0
 

@@ -233,7 +233,7 @@ def write_plot(
         raise NeuroError(
             "bad-record",
             f"the records for this {kind} plot are not as neuro writes them",
-            "See docs/records.md.",
+            "See: neuro help records",
         ) from error
     default = Path(f"{kind}.png" if name == _PIPED else f"{kind}-{slug(canvas.short_name(name))}.png")
     saved = save(target, data, force) if target else save_as_new(default, data)
