@@ -24,8 +24,8 @@ A pipe, the daemon's socket and a recording all carry the same JSON Lines: one o
 not know, and take less complete records than neuro writes. This is all that another program needs to feed a stage:
 
 ```json
-{"type": "header", "streams": {"eeg": {"rate": 256, "channels": ["O1", "O2"]}}}
-{"type": "eeg", "t": 0.0, "data": [[1.5, 2.0, 0.5], [3.0, null, 1.0]]}
+{"type":"header","streams":{"eeg":{"rate":256,"channels":["O1"]}}}
+{"type":"eeg","t":0.0,"data":[[1.5,2.0,null,0.5]]}
 ```
 
 `neuro schema` prints the same reference as a JSON Schema, and `neuro schema TYPE` that of one type.
@@ -82,6 +82,28 @@ label has `"context": {"ends": TEXT}`, which the daemon writes if the command wa
 `inspect` and `metrics --by label` take the block to end there. JSON Lines keeps both labels as they were written.
 """
 ENDING = """\
+## Exported columns
+
+`export` writes samples to a table as `time`, the channels and `label`. Other records get a row each, with nested
+fields flattened, as in `O1.alpha` and `missing.alpha`.
+
+| Column | Meaning |
+| --- | --- |
+| `time` | The data clock. It jumps at a gap, and `BAD_gap` is on the last row before that. |
+| `label` | The events of that row, joined by a bar between spaces. A bar within a label is doubled. |
+| `label_duration` | If any label has a duration: the seconds, joined in the same way. |
+| `label_t` | In a table of records, an event goes on the next row, and this is its own time. |
+| `label`, `epoch`, `channel`, `time`, `uv` | A table of epochs has a row for each sample, in µV. |
+
+In every format but JSON Lines, a pulse becomes a label:
+
+| Label | Meaning |
+| --- | --- |
+| `stim:TARGET`, `sham:TARGET` | A pulse that was sent, and one that was withheld as a sham. |
+| `refused:TARGET`, `dry_run:TARGET` | One that was refused, and one that was only rehearsed. |
+| `unconfirmed:TARGET` | One whose outcome is not known. |
+| `sham:TARGET seed=N` | The start of a run with shams. |
+
 ## Null reasons
 
 A metric that cannot be measured is null, and `missing` says why. These are the reasons for a channel:

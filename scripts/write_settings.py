@@ -70,7 +70,8 @@ backend = "tes"
 port = "/dev/ttyUSB1"
 max_intensity = 2.0
 check_signal = false
-templates = {{ fire = "GO {{intensity}} {{duration_ms}}\\n", stop = "STOP\\n" }}
+templates.fire = "GO {{intensity}} {{duration_ms}}\\n"
+templates.stop = "STOP\\n"
 ```
 
 {target}
@@ -126,6 +127,7 @@ The daemon keeps the environment that it began with, so run `neuro daemon stop` 
 | `DBUS_SESSION_BUS_ADDRESS`, `XDG_RUNTIME_DIR` | Where notifications go on Linux. |
 | `DISPLAY`, `WAYLAND_DISPLAY`, `SSH_CONNECTION` | Whether `monitor` opens a browser. |
 | `NO_COLOR`, `COLUMNS`, `LINES`, `TERM` | How the readable form is drawn. |
+| `PAGER`, `LESS` | The pager for the manual, and its options. |
 | `TZ` | The time zone, also for a file that stores local time with no zone. |
 | `OPENBLAS_NUM_THREADS` | The threads for linear algebra: 1 unless set. |
 
@@ -259,12 +261,13 @@ def reference() -> str:
         (f"`{name}`", kind(types, usual), text) for name, (types, usual, text) in config.SETTINGS.items()
     ]
     providers = [
-        (f"`{name}`", f"`{each.default_model}`", f"{each.window:,}") for name, each in PROVIDERS.items()
+        (f"`{name}`", f"`{name.upper()}_API_KEY`", f"`{each.default_model}`", f"{each.window:,}")
+        for name, each in PROVIDERS.items()
     ]
     return TEXT.format(
         keys=table(("Key", "Kind", "Meaning"), settings),
         status_metrics=spelt(AMBIENT_KEYS),
-        providers=table(("Provider", "Default model", "Window in tokens"), providers),
+        providers=table(("Provider", "Key", "Default model", "Window in tokens"), providers),
         software=spelt(targets.SOFTWARE),
         target=target_keys(),
         backends=backends(),

@@ -482,7 +482,7 @@ class Style(TypedDict):
 class StyleEffect(TypedDict):
     """The difference between two styles in one metric, from `style`.
 
-    aspect, a, b: `length`, `tone` or `structure`, and its two styles.
+    aspect, a, b: `length` (`short`, `full`), `tone` (`plain`, `warm`) or `structure` (`prose`, `list`).
     replies: The number of replies in each.
     delta, ci: The change in the metric after `b`, less that after `a`, and its interval.
     verdict: `higher`, `lower`, `unclear` or `too few replies to say`.

@@ -86,6 +86,7 @@ class Amplitude(Place):
     """
 
     type: Literal["amplitude"]
+    t: NotRequired[float]
     label: str
     channel: str
     span: Pair

@@ -102,6 +102,9 @@ class StreamInfo(TypedDict):
     """One stream of samples.
 
     rate: The sampling rate, in Hz.
+    channels: Electrodes have their 10-20 spelling. A Muse's `ppg` has `ambient`, `ir` and `red`, and an Athena's
+        `optics1` to `optics16`. `motion` has any of `acc_x` to `acc_z` (g), `gyro_x` to `gyro_z` (deg/s), `mag_x`
+        to `mag_z` (µT) and the quaternion `q0` to `q3`. Older Emotiv headsets give raw `counts`.
     unit, units: `uV` for EEG. Where the channels differ, `unit` is `mixed` and `units` lists them.
     range: The lowest and highest value that the device can give. It is null if unknown, and after a filter.
     original: The channels' names as the file spells them.
@@ -388,8 +391,8 @@ class Metrics(Stamp, Bands):
     stress_from: The vendor, if `stress` is the headset's own.
     pose_from: `rest`, if the head's angles count from the resting pose and not from the vertical.
     vendor: `emotiv` or `mind_monitor`, if the values are theirs and cannot be compared with neuro's. Emotiv
-        gives `focus`, `engagement`, `excitement`, `stress`, `relaxation`, `interest` and no delta, and its
-        `_abs` are in µV²/Hz.
+        gives `focus`, `engagement`, `excitement`, `stress`, `relaxation`, `interest` and no delta, and its `_abs`
+        are in µV²/Hz. An MN8's `attention` is `focus`, and its `cognitiveStress` is `stress`.
     vendor_metrics: In a status, the headset's own metrics beside neuro's.
     plugin, z: The plugin that measured it; with a baseline, its values in standard deviations from that.
     spoiled: The overall metrics that an artefact has spoiled.
