@@ -95,15 +95,6 @@ fields flattened, as in `O1.alpha` and `missing.alpha`.
 | `label_t` | In a table of records, an event goes on the next row, and this is its own time. |
 | `label`, `epoch`, `channel`, `time`, `uv` | A table of epochs has a row for each sample, in µV. |
 
-In every format but JSON Lines, a pulse becomes a label:
-
-| Label | Meaning |
-| --- | --- |
-| `stim:TARGET`, `sham:TARGET` | A pulse that was sent, and one that was withheld as a sham. |
-| `refused:TARGET`, `dry_run:TARGET` | One that was refused, and one that was only rehearsed. |
-| `unconfirmed:TARGET` | One whose outcome is not known. |
-| `sham:TARGET seed=N` | The start of a run with shams. |
-
 ## Null reasons
 
 A metric that cannot be measured is null, and `missing` says why. These are the reasons for a channel:
