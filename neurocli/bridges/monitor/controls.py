@@ -85,7 +85,7 @@ class Chat:
             self._answer(turn, held)
         except Exception as error:
             failure = error if isinstance(error, NeuroError) else unexpected(error)
-            turn["error"] = {**failure.to_record(), "hint": _page_hint(failure.hint)}
+            turn["error"] = {**failure.to_record(), "hint": page_hint(failure.hint)}
         self._busy.release()
         self.show()
 
@@ -113,9 +113,10 @@ def _as_html(markdown: str) -> str:
     return harmless(_MARKDOWN.render(markdown))
 
 
-def _page_hint(hint: str) -> str:
+def page_hint(hint: str) -> str:
     """Hints are written for `neuro ask`. A page always continues its conversation, and has no options."""
     hint = re.sub(r"(: go on)? with --continue", "", hint)
+    hint = hint.replace("add --subject", "start neuro monitor with --subject")
     return hint + " To change the model, start neuro monitor again." * (
         "--model" in hint or "--base-url" in hint
     )
@@ -124,7 +125,7 @@ def _page_hint(hint: str) -> str:
 def _note(turn: dict[str, Any], record: Record, recipient: str | None, subject: str | None) -> None:
     if is_a(record, Context):
         turn["model"] = record["model"]
-        turn["notes"] += record["notes"]
+        turn["notes"] += map(page_hint, record["notes"])
         if not record["shared"]:  # the companion's own first note names a flag that a page does not have
             turn["notes"][-len(record["notes"])] = (
                 "Your brain data, labels, history and memory were withheld. "

@@ -19,6 +19,7 @@ from neurocli.api import sessions, stim
 from neurocli.api.stim import ArmEvents
 from neurocli.api.streams import selection, watch
 from neurocli.bridges.monitor import Settings
+from neurocli.bridges.monitor.controls import page_hint
 from neurocli.daemon.client import Connection
 from neurocli.daemon.latest import Latest
 from neurocli.daemon.wire import absent_status
@@ -112,7 +113,7 @@ def status_message(status: Record, subject: str | None) -> Record:
         **{key: status.get(key) for key in _STATUS.split()},
         "connected": "streams" in status,
         "ambient": sensed.line,
-        "ambient_note": sensed.note,
+        "ambient_note": sensed.note and page_hint(sensed.note),
         "metrics": {key: metrics.get(key) for key in _METRICS},
         "own_bands": {_shown(name): metrics.get(name) for name in own_bands(metrics)},
         "decisions": [
