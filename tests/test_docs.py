@@ -1,3 +1,4 @@
+import functools
 import re
 import shlex
 from pathlib import Path
@@ -10,14 +11,16 @@ import write_settings
 from glossary import entries
 
 import neurocli
+from neurocli.api import manual
 from neurocli.cli import tree
 from neurocli.cli.root import load_command
 from neurocli.errors import NeuroError
 from neurocli.stim import Refusal
-from neurocli.table import NAMES
+from neurocli.table import NAMES, TOPICS
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TEXTS = (".py", ".sh", ".md", ".toml", ".js", ".html")
 TOP = {name: load_command(name) for name in NAMES}
 COMMANDS = dict(each for name in NAMES for each in tree.runnable(name, TOP[name]))
 SOURCES = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "neurocli").rglob("*.py"))
@@ -64,7 +67,7 @@ def test_help_is_grouped_and_ends_with_examples_that_can_be_copied(neuro):
 def test_examples_use_only_commands_and_flags_that_exist():
     examples = [(page.name, words) for page in PAGES for words in shell_examples(page)]
     assert len(examples) > len(COMMANDS)
-    for page, (name, *words) in examples:
+    for page, (name, *words) in [each for each in examples if each[1]]:
         if name in ("--help", "--version") or (page, name) == ("python.md", "swing"):  # its own plugin
             continue
         assert name in TOP, (page, name)
@@ -93,17 +96,45 @@ def test_the_settings_page_has_every_variable():
     assert used - listed - {"HOME", "PATH", "NUMBA_DISABLE_JIT"} == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)# ]+)", text_of(page)):
-        assert (page.parent / target).exists(), target
-    assert page == PAGES[0] or f"(docs/{page.name})" in text_of(PAGES[0])
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)# ]*)#?([^) ]*)\)", text_of(page)):
+        assert (target := page.parent / (name or page.name)).exists(), name
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
+    assert page.parent == ROOT or f"(docs/{page.name})" in text_of(PAGES[0])
 
 
-def test_pages_named_in_messages_exist():
-    named = set(re.findall(r"docs/[\w-]+\.md", SOURCES))
+@functools.cache
+def anchors_of(page):
+    return {manual.slug(part.title) for part in manual.split(page)}
+
+
+def in_all_texts(pattern):
+    folders = ("neurocli", "recipes", "skills", "scripts", "benchmarks", "soak", "docs", "examples")
+    files = [path for name in folders for path in (ROOT / name).rglob("*") if path.suffix in TEXTS]
+    return {found for path in [*files, PAGES[0]] for found in re.findall(pattern, text_of(path))}
+
+
+def test_pages_named_in_messages_and_comments_exist():
+    named = in_all_texts(r"docs/([\w-]+\.md)#?([\w-]*)")
     assert named
-    assert [page for page in named if not (ROOT / page).exists()] == []
+    for name, anchor in named:
+        assert (ROOT / "docs" / name).exists(), name
+        assert not anchor or anchor in anchors_of(ROOT / "docs" / name), (name, anchor)
+
+
+def test_topics_named_in_messages_and_help_are_found_by_their_own_name():
+    named = in_all_texts(r"(?m)neuro help ([a-z][a-z-]*(?: [a-z][a-z-]*)?)(?=[`\"),]|\.?$)")
+    assert len(named) > 15 and set(NAMES) <= set(TOPICS)
+    for topic in (named - {*TOP, *COMMANDS, "relaxation"}) | set(TOPICS.values()):
+        assert topic not in NAMES, f"{topic} would give the command's help again"
+        assert manual.find(topic).name in (topic.split()[-1], manual.slug(topic)), topic
+
+
+def test_the_manual_is_short():
+    written = [page.text for page in manual.pages() if page.name not in manual.REFERENCES]
+    words = [word for word in " ".join(written).split() if re.search(r"\w", word)]  # not the rules of tables
+    assert len(words) < 30_000
 
 
 def test_the_python_page_covers_the_public_api():

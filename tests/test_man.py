@@ -1,3 +1,4 @@
+import io
 import re
 import shutil
 import subprocess
@@ -8,10 +9,14 @@ import write_man
 from harness import BIN, skip_or_fail
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.cells import cell_len
+from rich.console import Console
+from terminals import on_terminal
 
 from neurocli.api import manual
 from neurocli.errors import UsageError
 from neurocli.table import NAMES
+from neurocli.views.manual import readable
 
 PAGES = sorted(write_man.FOLDER.glob("man?/*"))
 
@@ -52,17 +57,69 @@ def test_man_shows_a_command_with_its_subcommands_and_flags(neuro):
 def test_without_man_the_same_is_still_readable(neuro):
     bare = {"PATH": str(BIN)}
     assert "--cooldown" in neuro("man", "when", env=bare).stdout
-    assert "`NEURO_HOME`" in neuro("man", "config", env=bare).stdout
+    assert "NEURO_HOME" in neuro("man", "config", env=bare).stdout
 
 
-def test_a_page_is_found_as_people_and_hints_spell_it():
-    found = {name: manual.page(name) for name in ("sleep", "neuro-sleep", "docs/sleep.md", "stimulation")}
-    assert [page["name"] for page in found.values()] == ["sleep", "sleep", "sleep.md", "stimulation.md"]
+@pytest.mark.parametrize(
+    ("asked", "found"),
+    [
+        ("sleep", "sleep"),
+        ("neuro-sleep", "sleep"),
+        ("docs/sleep.md", "history.md#sleep"),
+        ("stimulation.md", "loops.md#stimulation"),
+        ("phase.md", "loops.md#phase-locking"),
+        ("when.md", "loops.md#conditions"),
+        ("lsl-osc.md", "integrations.md#lsl-and-osc"),
+        ("Text files", "files.md#text-files"),
+        ("validation sleep", "validation.md#sleep"),
+        ("docs/validation.md#scores", "validation.md#scores"),
+        ("other tools", "integrations.md#coming-from-other-tools"),
+        ("records label", "records.md#label"),
+        ("alpha", "metric-list.md#spectrum"),
+        ("NEURO_HOME", "settings.md#environment"),
+    ],
+)
+def test_a_part_is_found_as_people_and_links_spell_it(asked, found):
+    assert manual.page(asked)["name"] == found
+
+
+def test_every_part_is_found_by_the_topic_that_hints_give_for_it():
     assert all(page["title"] and "\\" not in page["title"] for page in manual.list_pages())
+    for part in manual.parts():
+        assert part.level > 2 or manual.find(part.topic) == part, part.title
 
 
-@pytest.mark.parametrize(("name", "hint"), [("safty", "Did you mean 'safety'"), ("../README.md", "--list")])
-def test_an_unknown_page_is_refused(name, hint):
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [("safty", "Did you mean 'safety'"), ("ganglion", "neuro help openbci"), ("../LICENSE (", "neuro help")],
+)
+def test_an_unknown_topic_is_refused_with_where_to_look(name, hint):
     with pytest.raises(UsageError) as raised:
         manual.page(name)
     assert hint in raised.value.hint
+
+
+def test_no_guide_loses_a_word_at_80_columns():
+    for page in manual.pages():
+        if page.name in manual.GUIDES:
+            console = Console(width=80, file=io.StringIO())
+            console.print(readable(page.record()))
+            shown = console.file.getvalue()
+            assert max(map(cell_len, shown.splitlines())) <= 80 and ".md#" not in shown
+            prose = re.sub(r"!\[[^)]*\)|\]\([^)]*\)|^\|.*\n\| *-|```\w*", "", page.text, flags=re.M)
+            assert set(re.findall(r"[a-z]{5,}", prose)) - set(re.findall(r"[a-z]{5,}", shown)) == set()
+
+
+def test_help_lists_topics_and_shows_a_command_or_a_section(neuro):
+    narrow = {"COLUMNS": "80"}
+    listed = neuro("help", env=narrow).stdout
+    assert len(listed.splitlines()) <= 22 and all(page.name in listed for page in manual.pages())
+    shown = neuro("help", "stim", "send", env=narrow).stdout
+    assert "Usage: neuro stim send" in shown and shown.endswith("More: neuro help stimulation\n")
+    assert neuro("help", "muse").stdout == manual.find("muse").text
+    assert "'send'" in neuro("help", "stim", "sned", status=2).stderr
+
+
+def test_a_long_page_goes_through_the_pager(neuro):
+    status, drawn = on_terminal(neuro, "MANPAGER='sed s/^/paged:/' LINES=24 neuro help sources")
+    assert status == 0 and drawn.count("paged:") > 24 and "## Muse" not in drawn

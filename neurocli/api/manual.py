@@ -13,11 +13,12 @@ from neurocli.records.sessions import ManualPage
 from neurocli.records.types import Record
 from neurocli.table import NAMES, TOPICS
 
-_IN_READING_ORDER = (
+GUIDES = (
     *("install", "first-session", "first-study", "sources", "files", "measuring", "decoders", "loops"),
     *("safety", "history", "protocols", "studies", "companion", "views", "integrations", "python"),
 )
-REFERENCES = ("settings", "records", "metric-list", "commands")
+"""The pages on using neuro, in the order of reading."""
+REFERENCES = ("metric-list", "settings", "records", "commands")
 """The pages that `make docs` writes from the code."""
 _MOST_MENTIONS = 3
 _FENCE_OR_HEADING = r"(?ms)^```.*?^```|^(#{1,3}) ([^\n]+)"
@@ -71,7 +72,7 @@ def parts() -> list[Part]:
     """The pages, then their sections. Where two share a name, the one that a user reads first comes first."""
 
     def place(path: Path) -> tuple[int, int, str]:
-        for rank, names in ((0, _IN_READING_ORDER), (2, REFERENCES)):
+        for rank, names in ((0, GUIDES), (2, REFERENCES)):
             if path.stem in names:
                 return rank, names.index(path.stem), ""
         return 1, 0, path.stem
@@ -111,14 +112,13 @@ def find(topic: str) -> Part:
     raise UsageError("no-page", f"the manual has no topic {topic!r}", _hint(" ".join(words)))
 
 
-def _within(scope: list[Part], words: list[str], known: dict[str, str] | None = None) -> Part | None:
+def _within(scope: list[Part], words: list[str], commands: dict[str, str] | None = None) -> Part | None:
     if not (name := slug(" ".join(words))):
         return None
-    if found := next((part for part in scope if part.name == name), None):
-        return found
-    if known and known.get(name, name) != name:
-        return find(known[name])
-    if found := _entries(scope, " ".join(words)):
+    found = next((part for part in scope if part.name == name), None)
+    if commands and name in commands and not (found and found.path.stem in GUIDES):
+        return find(commands[name])
+    if found := found or _entries(scope, " ".join(words)):
         return found
     asked = _stems(name)
     fitting = [part for part in scope if part.path.stem != "commands" and asked <= _stems(part.name)]
@@ -133,7 +133,7 @@ def _entries(scope: list[Part], name: str) -> Part | None:
     """The rows of the references' tables that begin with `name`: a metric, a setting, a variable or a code."""
     found = []
     for part in scope:
-        if part.level == 2 and part.path.stem in ("settings", "metric-list", "records"):
+        if part.level == 2 and part.path.stem in REFERENCES:
             for heading, body in re.findall(r"(?m)^(\|.*\n\|[ :|-]+\n)((?:\|.*\n)+)", part.text):
                 rows = [row for row in body.splitlines(True) if f"`{name}`" in row.split("|")[1]]
                 if rows and not heading.startswith("| Field"):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from neurocli import __version__, config
-from neurocli.api.setup import is_simulator, steps_left
+from neurocli.api.setup import is_calibrated, is_simulator, steps_left
 from neurocli.daemon import client
 from neurocli.errors import NeuroError, NoSessionError
 from neurocli.formats import captures
@@ -35,9 +35,11 @@ def overview() -> Overview:
     with _noting(now["problems"]):
         now["sessions"], now["armed"] = _running()
     with _noting(now["problems"]):
+        own = config.session_name()
+        now["sessions"] = sorted(now["sessions"], key=lambda one: one["session"] != own)
         config.settings()
         now["subject"], now["source"] = config.subject(), config.default_source()
-        now["calibrated"] = _is_calibrated(now["source"])
+        now["calibrated"] = is_calibrated(now["source"] or "")
     with _noting(now["problems"]):
         now["past_sessions"], now["last_began"] = _history(now["subject"])
     now["next_step"], now["next_command"] = _next(now)
@@ -59,7 +61,7 @@ def _noting(problems: list[str]) -> Iterator[None]:
 
 
 def _running() -> tuple[list[Record], list[str]]:
-    """The sessions, with the one that commands would use first, and the armed targets."""
+    """The sessions, and the armed targets."""
     if (connection := client.connect()) is None:
         return [], []
     with connection:
@@ -71,14 +73,7 @@ def _running() -> tuple[list[Record], list[str]]:
         for status in statuses
         if status["state"] != "stopped"
     ]
-    sessions.sort(key=lambda one: one["session"] != config.session_name())
     return sessions, [arm["target"] for arm in arms]
-
-
-def _is_calibrated(source: str | None) -> bool:
-    if source:
-        return "calibration" not in steps_left()
-    return any(config.subject_folder("baselines", None).glob("[!s]*.json"))  # not the simulator's
 
 
 def _history(subject: str | None) -> tuple[int, float | None]:
@@ -104,7 +99,7 @@ def _next(now: Overview) -> tuple[str, str]:
         return "Finish a recording that was interrupted", "neuro recover"
     if not now["source"]:
         return "Set up a headset, or try the simulator", "neuro setup"
-    if not now["calibrated"]:
+    if steps_left():
         return "Finish setting up, with a calibration", "neuro setup"
     if is_simulator(now["source"]):
         return "Start a session on the simulator", "neuro start"
@@ -117,6 +112,6 @@ def _next_in(session: Record, now: Overview) -> tuple[str, str]:
         return "Play on", f"neuro player resume{flag}"
     if session["state"] != "streaming":
         return "Find out why no signal arrives", f"neuro doctor{flag}"
-    if session["source"] == now["source"] and session["subject"] == now["subject"] and not now["calibrated"]:
+    if session["source"] == now["source"] and session["subject"] == now["subject"] and steps_left():
         return "Store your own baseline", f"neuro calibrate{flag}"
     return "Watch the session", f"neuro top{flag}"

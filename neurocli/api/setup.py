@@ -33,13 +33,18 @@ def steps_left() -> list[str]:
     """Which of `source` and `calibration` are still to do, in that order. A model is optional, so it is no step."""
     if not (source := config.default_source()):
         return ["source", "calibration"]
+    # Without a licence an Emotiv gives no EEG to calibrate on, which only a session can tell.
+    return [] if is_calibrated(source) or source.startswith("emotiv") else ["calibration"]
+
+
+def is_calibrated(source: str) -> bool:
+    """Whether the subject has a baseline in force: the simulator's for the simulator, and else a real one."""
     for path in baseline.subject_folder(None).glob("*.json"):
         with contextlib.suppress(NeuroError):
             stored = baseline.describe(path)
             if not stored["outdated"] and bool(stored.get("simulated")) == is_simulator(source):
-                return []
-    # Without a licence an Emotiv gives no EEG to calibrate on, which only a session can tell.
-    return [] if source.startswith("emotiv") else ["calibration"]
+                return True
+    return False
 
 
 def save_source(source: str) -> None:

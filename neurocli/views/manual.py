@@ -4,11 +4,9 @@ import re
 import textwrap
 import time
 from collections.abc import Iterator
-from itertools import zip_longest
 
 from rich.cells import cell_len
 from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from neurocli.api import manual
@@ -49,15 +47,13 @@ def overview_screen(records: list[Record]) -> RenderableType:
         Text(),
         *(left + right for left, right in zip(commands[:half], commands[half:], strict=True)),
         Text(),
-        Text.assemble(
-            ("Next: ", "bold"), plain(now["next_command"], "bold green"), f"  ({now['next_step'].lower()})"
-        ),
-        Text("More: neuro help (the manual), neuro --help (every command)", "dim"),
     ]
     for line in lines:
         line.rstrip()
-    screen = Text("\n", no_wrap=True, overflow="ellipsis")
-    return screen.join(lines)
+        line.no_wrap, line.overflow = True, "ellipsis"
+    command, why = plain(now["next_command"], "bold green"), f"  ({now['next_step'].lower()})"
+    more = Text("More: neuro help (the manual), neuro --help (every command)", "dim")
+    return Group(*lines, Text.assemble(("Next: ", "bold"), command, why), more)
 
 
 def _facts(now: Record) -> list[tuple[str, Text]]:
@@ -77,7 +73,7 @@ def _facts(now: Record) -> list[tuple[str, Text]]:
     if len(sessions) > room:
         sessions[room - 1 :] = [Text(f"{len(sessions) - room + 1} more: neuro status --all")]
     none = Text("none was found" if now["problems"] else "none is running")
-    return [*urgent, *zip_longest(["session"], sessions or [none], fillvalue=""), *kept]  # type: ignore[list-item]
+    return [*urgent, *(("session" * (not n), one) for n, one in enumerate(sessions or [none])), *kept]
 
 
 def _session(one: Record) -> Text:
@@ -95,15 +91,23 @@ def _short(name: str, most: int = _LONGEST_NAME) -> str:
 
 
 def topic_list(width: int) -> RenderableType:
-    """Each page, with as many of its sections as fit on the line."""
-    table = Table.grid(padding=(0, 2))
+    """Each guide, with as many of its sections as fit on the line, and then the other pages."""
+    lines, others = [], []
     for page in manual.pages():
-        is_listed = page.path.stem not in manual.REFERENCES and not page.name.startswith("first-")
-        sections = ", ".join(reversed(manual.topics(page.name))) if is_listed else ""
-        about = f"{page.title}: {sections}" if sections else page.title
-        about = textwrap.shorten(about, max(20, width - 16), placeholder=" …", break_on_hyphens=False)
-        table.add_row(Text(page.name, "bold cyan"), Text(about))
-    return Group(table, Text("Read one with: neuro help TOPIC. A command or a metric is a topic too.", "dim"))
+        if page.name not in manual.GUIDES:
+            others.append(page.name)
+            continue
+        sections = [name for name in reversed(manual.topics(page.name)) if name.count("-") < 2]
+        is_read_whole = page.name.startswith("first-") or not sections
+        about = textwrap.shorten(
+            page.title if is_read_whole else ", ".join(sections),
+            max(20, width - 16),
+            placeholder=" …",
+            break_on_hyphens=False,
+        )
+        lines.append(Text.assemble((f"{page.name:<15}", "bold cyan"), about))
+    closing = "Read one with: neuro help TOPIC. A command, a metric or a setting works too."
+    return Group(*lines, Text(), Text(f"Also: {', '.join(others)}"), Text(closing, "dim"))
 
 
 def readable(page: Record) -> RenderableType:

@@ -1,17 +1,21 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from browsers import page  # noqa: F401
 from harness import to_jsonl, wait_for
-from signals import chunks, header, noise
+from rich.cells import cell_len
+from signals import RATE, chunks, header, joined, noise
 from sleepers import sleeping_eeg, stream
 from stored import store_session
 
 import neurocli
-from neurocli.api import sessions
+from neurocli.api import plot_data, sessions
 from neurocli.api.forgetting import delete_sessions
-from neurocli.api.history import history
+from neurocli.api.history import history, stretch_of
 from neurocli.api.past_sessions import list_sessions
+from neurocli.api.raw import raw_signal
+from neurocli.errors import printable
 from neurocli.history.protocol_runs import add_run
 from neurocli.history.store import transaction
 from neurocli.views.plots import write_plot
@@ -98,3 +102,74 @@ def test_a_report_lists_the_protocol_runs_of_its_own_session():
     text = Path(write_report("aaaa")["path"]).read_text()
     assert all(said in text for said in ("Protocol runs", "box-breathing", "0.321"))
     assert "body-scan" not in text
+
+
+WRITTEN = [
+    "10\xa0km",
+    "目を\u3000閉じる",
+    "می\u200cخواهم",
+    "👩\u200d🔬",
+    "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f",
+]
+
+
+@pytest.mark.parametrize(
+    "hidden", ["\x1b", "\x9b", "\n", "\u202e", "\u2066", "\u2028", "\u200b", "\u200d", "\U000e0041", "\ud800"]
+)
+def test_what_could_steer_or_mislead_is_spelt_out(hidden):
+    assert printable(f"a{hidden}b") == ascii(f"a{hidden}b")[1:-1]
+
+
+def test_marks_are_shown_as_they_were_written(neuro):
+    store_session("a", 1_750_000_000, labels=[(at, text) for at, text in enumerate(WRITTEN, 1)])
+    text, lines = (
+        Path(write_report("last")["path"]).read_text(),
+        neuro("session", "--text").stdout.splitlines(),
+    )
+    assert all(f"<td>{mark}</td>" in text for mark in WRITTEN)
+    rows = [next(line for line in lines if mark in line) for mark in WRITTEN]
+    assert len({cell_len(row[: row.index("user")]) for row in rows}) == 1
+
+
+@pytest.mark.parametrize("by", ["file", "user"])
+def test_a_persons_mark_is_not_crowded_out_by_markers(by, monkeypatch):
+    monkeypatch.setattr(plot_data, "MOST_EVENTS", 550 if by == "file" else 1000)
+    markers = [(index / 12, f"trial {index}" if by == "file" else "trial", by) for index in range(600)]
+    store_session("a", 1_750_000_000, labels=[*markers, (59, "I sneezed")])
+    assert "<td>I sneezed</td>" in Path(write_report("last")["path"]).read_text()
+
+
+def test_crowded_markers_are_counted_and_a_phone_shows_whole_charts(neuro, page):  # noqa: F811
+    markers = [{"type": "label", "t": n / 10, "text": "12"[n % 5 < 2], "by": "file"} for n in range(100)]
+    (path := neuro.cwd / "a.jsonl").write_text(to_jsonl([header(), *markers, *chunks(noise(10))]))
+    page.goto(Path(write_report(str(path))["path"]).as_uri())
+    for width in (1200, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        charts = page.locator("svg:visible").all()
+        assert len(charts) == page.locator("figure").count() == 4
+        for chart in charts:
+            box, first = chart.bounding_box(), chart.locator("text").first.bounding_box()
+            assert box["x"] + box["width"] <= width and first["height"] >= 9
+        texts = charts[0].locator("text").all_text_contents()
+        assert {"1 (n = 60)", "2 (n = 40)"} <= set(texts) and "2" not in texts
+
+
+def test_an_ended_replay_is_drawn_from_as_much_of_its_file_as_was_played(neuro):
+    samples = noise(12)
+    (path := neuro.cwd / "a.csv").write_text("O1,O2\n" + "".join(f"{a},{b}\n" for a, b in samples.T))
+    neuro("start", path, "--rate", RATE, "--unit", "mV", "--speed", "max")
+    neuro("stream")
+    sessions.control_player("seek", value=8)
+    neuro("stream", status=None)  # it may have ended again by now
+    wait_for(lambda: list_sessions()[0]["duration"] > 15)
+    neuro("stop")
+    notes = []
+    with stretch_of("last") as stretch:
+        assert np.allclose(
+            joined(list(raw_signal(stretch, stretch.sessions[0], {}, notes.append))), 1000 * samples
+        )
+    assert "first went back" in notes[0]
+    assert "<h2>Spectrum</h2>" in Path(write_report("last")["path"]).read_text()
+    path.write_text(path.read_text().replace("1", "2"))
+    text = Path(write_report("last")["path"]).read_text()
+    assert "<h2>Spectrum</h2>" not in text and "has since been changed" in text
