@@ -1,4 +1,5 @@
 import signal
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -167,7 +168,7 @@ def test_guided_blocks_on_a_session(neuro, recording):
     assert (
         result.stderr.index("close your eyes") < result.stderr.index("\a") < result.stderr.index("too weak")
     )
-    first, second = next(labels), next(labels)
+    first, second = islice((record for record in labels if record.get("by") == "protocol"), 2)
     assert (first["text"], second["text"]) == ("calibration: eyes open", "calibration: eyes closed")
     assert first["duration"] == 8 and second["t"] - first["t"] == pytest.approx(11, abs=0.6)
 

@@ -177,7 +177,8 @@ def test_a_session_is_measured_through_its_filters_and_recorded_raw(neuro):
     expected = column(of_type(run_stage(Metrics(), by_hand), "metrics"), "alpha")
     for records in (of_type(own, "metrics"), of_type(run_stage(Metrics(), raw), "metrics")):
         assert {record["formula"] for record in records} == {"2; highpass 9, reference AF7+AF8"}
-        np.testing.assert_allclose(column(records, "alpha"), expected, rtol=1e-3)
+        measured = [record for record in records if record.get("missing", {}).get("alpha") != "stalled"]
+        np.testing.assert_allclose(column(measured, "alpha"), expected, rtol=1e-3)
 
 
 def test_filters_come_from_the_settings_and_must_fit_the_device(neuro, home):
