@@ -40,6 +40,7 @@ NEEDS_A_SESSION = (
 STARTS_A_SESSION = r"^neuro start (?!.* -s )|neurocli\.start|start_session"
 # What the text around an example supposes to have been done.
 SUPPOSED = {
+    r"^neuro sessions delete last$": "neuro stop --all",
     r"^neuro study status --study dry-run": "sed -n '/^title = .A dry run/,/^```/p' "
     f"{shlex.quote(str(ROOT / 'docs' / 'first-study.md'))} | sed '$d' > dry-run/study.toml",
     r"^neuro stim (send|train).*--target box": "neuro stim arm --target box",
