@@ -14,6 +14,8 @@ from neurocli.records.files import replace_file
 from neurocli.records.types import Record
 from neurocli.stages import baseline
 
+END_LABEL = "end of setup"
+"""Marks a session that was only fitting and calibration, which would skew the first day of a trend."""
 _MOST_ARTIFACTS = 0.8  # calibration needs a fifth of its windows clean
 _MOSTLY_HUM = 0.8
 _ADVICE = {
@@ -71,6 +73,7 @@ def connected(source: str | None, session: str | None, subject: str | None) -> I
 
     A new session lasts only while it is read, so it ends even if this process is killed.
     """
+    from neurocli.api.events import label
     from neurocli.api.streams import subscribe
 
     held = subscribe("state", session=session, source=source, subject=subject)
@@ -87,6 +90,8 @@ def connected(source: str | None, session: str | None, subject: str | None) -> I
                 now = sessions.status(session)
                 is_ours = source and now.get("sid") == header["sid"]
                 if is_ours and not (now["persistent"] or now["recording"]):
+                    with contextlib.suppress(NeuroError):
+                        label(END_LABEL, session=session, by="protocol", subject=subject)
                     sessions.stop(session)
 
 

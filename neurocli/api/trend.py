@@ -13,6 +13,7 @@ import numpy as np
 from neurocli import config
 from neurocli.api.compare import chosen_metrics
 from neurocli.api.history import file_behind, history
+from neurocli.api.setup import END_LABEL
 from neurocli.errors import NeuroError, UsageError, suggest
 from neurocli.history.labels import labels_of
 from neurocli.history.metrics import SessionMeans, is_of_eeg, montage_of, preferred_formula, session_means
@@ -64,7 +65,9 @@ def trend(
     names = [name.strip() for words in given_names for name in words.split(",") if name.strip()]
     with history() as db:
         own = sessions_of(db, subject := config.subject(subject))
-        ever = [Span.whole(entry) for entry in reversed(own)]
+        query = "SELECT session FROM labels WHERE folded = ? AND author = 'protocol'"
+        setups = {session for (session,) in db.execute(query, (END_LABEL,))}
+        ever = [Span.whole(entry) for entry in reversed(own) if entry.id not in setups]
         ever = of_task(db, task, ever) if task is not None and own else ever
         # A session that reaches into the period counts whole, so that its mean does not move with the clock.
         spans = [span for span in ever if span.cut(*map(span.session.data_time, period))]

@@ -18,7 +18,7 @@ from neurocli.views.text import bar, date, fact_table, number, plain
 
 _BLOCK_STYLES = {"work": "green", "break": "cyan", "stopped": "yellow"}
 _INSTRUCTIONS = {
-    "open": "1 of 2: keep your eyes open for {}. Sit still, loosen your jaw, and look at one spot.",
+    "open": "1 of 2: keep your eyes open for {}. Sit still, jaw loose, and look here.",
     "closed": "2 of 2: close your eyes now, for {}. Open them when the bell rings.",
 }
 

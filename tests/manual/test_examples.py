@@ -59,6 +59,7 @@ SUPPOSED = {
     r"^neuro sessions delete --subject p01": "neuro record --source sim -s p01 --subject p01 --for 1s",
 }
 ANSWERS = {"[y/N]": "y\n", "id (hidden): ": f"{CLIENT_ID}\n", "(hidden): ": f"{SECRET}\n"}
+ANSWERS = {"then Enter [a]:": "s\n", "[Y/n]": "\n", "key now? [y/N]": "\n", **ANSWERS}  # setup's
 
 
 def is_excused(line):
@@ -68,6 +69,7 @@ def is_excused(line):
 def aimed_at(stand_ins, line):
     """The line with a stand-in for each device and address."""
     line = re.sub(r"neuro bridge osc(?! --to)", "neuro bridge osc --to 127.0.0.1:57120", line)
+    line = re.sub(r"^neuro setup$", "neuro setup --for 5s", line)
     if "completion zsh" in line:
         line = "zsh -fec " + shlex.quote(f"autoload compinit; compinit -uD; {line}")
     swaps = {

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 import typer
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 
 from neurocli import config, keys
@@ -21,7 +21,6 @@ from neurocli.api import setup as api
 from neurocli.cli import options as opt
 from neurocli.cli.output import Output
 from neurocli.errors import NeuroError, UsageError, no_session
-from neurocli.records.durations import format_duration
 from neurocli.records.types import Record
 from neurocli.views.feedback import spoken_block
 from neurocli.views.progress import progress_bar
@@ -104,7 +103,7 @@ class _Setup:
         self.offer_model(header.get("subject"))
         self.step(5, "Your first result")
         if stored:
-            self.output.emit_table([stored], lambda _: alpha_result(stored))
+            self.show(stored, alpha_result(stored))
         else:
             self.say("There is none without a calibration. Everything else works, with uncalibrated scores.")
         self.next_steps(source)
@@ -119,10 +118,16 @@ class _Setup:
         self.say(f"\nStep {number} of 5: {title}", "bold cyan")
 
     def report(self, name: str, result: str, detail: str, fix: str | None = None) -> None:
-        self.output.emit_table([doctor.finding(name, result, detail, fix)], check_table)
+        self.tell_of(doctor.finding(name, result, detail, fix))
 
-    def show(self, record: Record) -> None:
-        self.output.emit(record)
+    def tell_of(self, check: Record) -> None:
+        self.show(check, check_table([{**check, "name": f"{check['name']:<11}"}]))
+
+    def show(self, record: Record, drawing: RenderableType = "") -> None:
+        """The person sees the drawing even while stdout is a pipe."""
+        self.output.emit_table([record], lambda _: drawing)
+        if not self.output.drawn:
+            self.console.print(drawing)
 
     def ask(self, prompt: str) -> str:
         if self.yes:
@@ -223,19 +228,13 @@ class _Setup:
         except NeuroError as error:
             self.report("headset", doctor.WARN, error.message, error.hint)
         if not found:
-            fix = "Check that it is on, charged and near. An OpenBCI board needs its dongle."
+            fix = "Check that it is on, charged and near."
             if sys.platform == "darwin":
                 fix += " On macOS a Muse cannot be looked for: choose t, and type its model, such as muse-2."
             self.report("headset", doctor.WARN, "none was found", fix)
-        causes = [*doctor.ports(), *([] if found else doctor.bluetooth())]
-        self.output.emit_table(
-            [
-                one
-                for one in causes
-                if one["result"] != doctor.OK and (one["result"] == doctor.WARN or not found)
-            ],
-            check_table,
-        )
+        for check in (*doctor.ports(), *([] if found else doctor.bluetooth())):
+            if check["result"] == doctor.WARN or (check["result"] == doctor.NOTE and not found):
+                self.tell_of(check)
         return found
 
     def save(self, source: str, is_simulated: bool) -> None:
@@ -313,7 +312,7 @@ class _Setup:
             if not self.confirm("Calibrate again?", not stored["trusted"] or (is_new and not self.yes)):
                 return stored
         self.say(
-            f"You rest for {format_duration(seconds)} with your eyes open and the screen in view, then as long with"
+            f"You rest for {seconds:g} s with your eyes open, then for as long with"
             " them closed. A bell ends it; if your terminal is silent, count the time."
         )
         is_wanted = bool(stored) or self.confirm("Begin?", True)
@@ -349,7 +348,7 @@ class _Setup:
                 " ollama pull gpt-oss:20b. A hosted model needs a key."
             )
             if not (self.confirm("Add a hosted provider's key now?", False) and self.add_model_key()):
-                self.report("model", doctor.NOTE, "none; run neuro setup again if you want one")
+                self.report("model", doctor.NOTE, "none; to add one later, see: neuro help models")
                 return
             model = choose_model()
         shares = consent.may_share(
