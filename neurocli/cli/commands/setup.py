@@ -52,7 +52,8 @@ def setup(
     """Find your headset, fit it, calibrate, and see a first result. You can leave at any point, and resume.
 
     It saves the source in config.toml, so that neuro start needs no argument. The simulator never replaces a
-    saved headset. A session that is already running is used and left running; one that setup starts ends with it.
+    saved headset. A session that is already running can be used, and is left running; its options, such as
+    --channels, are not saved. A session that setup starts ends with it, and is left out of trends.
 
     Without a terminal it needs --yes, and a SOURCE unless one is saved or running. It then waits up to 30 s for
     good contact, and calibrates unless a trusted baseline fits. A pipe gets check records and the baseline.
