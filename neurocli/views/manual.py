@@ -29,7 +29,7 @@ _EVERYDAY = {
     "ask": "Ask a language model",
 }
 _MOST_FACTS = 8  # lines, which leaves room on a screen of 24 for what was typed and the next prompt
-_LONGEST_NAME = 24
+_LONGEST_NAME, _LONGEST_SECTION = 24, 16
 
 
 def overview_screen(records: list[Record]) -> RenderableType:
@@ -97,8 +97,8 @@ def topic_list(width: int) -> RenderableType:
         if page.name not in manual.GUIDES:
             others.append(page.name)
             continue
-        sections = [name for name in reversed(manual.topics(page.name)) if name.count("-") < 2]
-        is_read_whole = page.name.startswith("first-") or not sections
+        sections = [name for name in reversed(manual.topics(page.name)) if len(name) <= _LONGEST_SECTION]
+        is_read_whole = page.name.startswith("first-") or len(sections) < 2
         about = textwrap.shorten(
             page.title if is_read_whole else ", ".join(sections),
             max(20, width - 16),
@@ -132,7 +132,9 @@ def _fitted(table: str, width: int = 76) -> Iterator[str]:
     if len(rows) < 3 or sum(max(map(len, column)) + 2 for column in zip(*rows, strict=False)) <= width:
         yield table
         return
-    (_, *names), _, *body = rows
+    (key, *names), _, *body = rows
+    if len(names) == 1 and key and names[0]:
+        yield f"*{key}*, and under it *{names[0]}*:\n\n"
     for first, *cells in body:
         said = [
             f"*{name}:* " * (bool(name) and len(names) > 1) + cell

@@ -1,4 +1,5 @@
 import io
+import re
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from rich.console import Console
 from neurocli.agent import gestures
 from neurocli.agent.scope import Scope, Sense
 from neurocli.cli.chat import prompt, slash
-from neurocli.errors import NeuroError
+from neurocli.errors import CONTROLS, NeuroError
 from neurocli.views.chat import Reading, Usage, footer
 
 LIVE = {"state": "streaming", "session": "default", "source": "muse-s", "live": True, "t": 100.0}
@@ -23,11 +24,11 @@ def drawn(status, label, width):
     return console.file.getvalue()
 
 
-@given(st.text(), st.integers(10, 200))
+@given(st.text() | st.text("a 👩\u200d🔬\u3000\u200cی\ufe0f"), st.integers(10, 200))
 def test_the_footer_is_five_harmless_rows_at_any_width(label, width):
     rows = drawn(LIVE, f"\x1b[2J\n{label}", width).split("\n")[:-1]
     assert len(rows) == 5
-    assert all(cell_len(row) <= width and row.isprintable() for row in rows)
+    assert all(cell_len(row) <= width and not re.search(f"[{CONTROLS}]", row) for row in rows)
 
 
 def test_the_footer_marks_values_that_are_spoiled(monkeypatch):

@@ -135,6 +135,12 @@ def test_an_edit_keeps_encoding_line_endings_and_mode(encoding):
     assert " café\n-one\n-two\n+1\n+2\\x1b[2K\n+3\n" in person.asked[0]
 
 
+def test_what_awaits_approval_shows_a_space_that_is_none():
+    person = Someone(says=False)
+    Tools(person=person).error("edit", path="run.sh", new="echo\xa0#; date")
+    assert "echo\\xa0#; date" in person.asked[0]
+
+
 def test_an_edit_that_fails_changes_nothing():
     path, tools = Path("new/a.txt"), Tools(person=Someone())
     Tools(person=Someone(says=False)).error("edit", path=str(path), new="aaa b")
