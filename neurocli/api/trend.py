@@ -17,7 +17,7 @@ from neurocli.api.setup import END_LABEL
 from neurocli.errors import NeuroError, UsageError, suggest
 from neurocli.history.labels import labels_of
 from neurocli.history.metrics import SessionMeans, is_of_eeg, montage_of, preferred_formula, session_means
-from neurocli.history.references import of_task, parse_period, sessions_of
+from neurocli.history.references import of_task, parse_period, sessions_of, without_calibration
 from neurocli.history.regression import Array, Fit, fit
 from neurocli.history.sessions import ACTIVITIES, Entry, Span, Stretch, activity_of
 from neurocli.history.statistics import half_width
@@ -75,7 +75,7 @@ def trend(
         known_keys = list(dict.fromkeys(key for entry in own for key in entry.keys))
         keys = chosen_metrics(names, known_keys, "no session") if names and own else names
         wanted = keys or [key for usual in USUAL.values() for key in usual]
-        found = session_means(Stretch(over, db, spans), wanted)
+        found = session_means(Stretch(over, db, without_calibration(db, spans)), wanted)
         label = None if with_label is None else with_label.removeprefix("label:")
         marked = set[int]() if label is None else _days_with(db, own, subject, label)
 

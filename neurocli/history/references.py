@@ -196,6 +196,22 @@ def _labelled(db: Store, text: str, spans: list[Span], scope: str) -> list[Span]
     raise NeuroError("unknown-reference", f"no label{scope} reads {text!r}", hint)
 
 
+def without_calibration(db: Store, spans: list[Span]) -> list[Span]:
+    """The spans less their blocks of calibration, which is no practice and is half with closed eyes."""
+    blocks: dict[int, list[tuple[float, float]]] = {}
+    for eyes in ("open", "closed"):
+        for session, begin, end in db.execute(_LABELLED, (f"calibration: eyes {eyes}",)):
+            blocks.setdefault(session, []).append((begin, end))
+    kept = []
+    for span in spans:
+        since = span.begin
+        for begin, end in sorted(blocks.get(span.session.id, ())):
+            kept.append(span.cut(since, begin))
+            since = max(since, end)
+        kept.append(span.cut(since, span.end))
+    return list(filter(None, kept))
+
+
 def _counted_back(own: list[Entry], steps: str | None, reference: str, subject: str | None) -> Entry:
     index = 0 if steps is None else int(steps or 1)
     if index < len(own):

@@ -2,6 +2,7 @@ from datetime import date, datetime
 
 import numpy as np
 import pytest
+from stored import store_session
 from weeks import add_session, at, varying
 
 import neurocli
@@ -63,6 +64,16 @@ def test_a_rise_is_found_and_drawn_within_80_by_24(db, neuro):
     report = write_report("8w", neuro.cwd / "weeks.html")
     assert report["kind"] == "trend" and len(report["sessions"]) == len(entries(db))
     assert "Streak" in (neuro.cwd / "weeks.html").read_text()
+
+
+def test_a_calibration_within_a_sit_does_not_move_its_mean(db):
+    blocks = [
+        (10, "calibration: eyes open", "protocol", 30),
+        (40, "calibration: eyes closed", "protocol", 30),
+    ]
+    store_session("sit", at(1, 8), 130, lambda t: {"alpha": 0.9 if 40 < t < 70 else 0.3}, blocks)
+    (point,) = of("trend_point", "alpha")
+    assert point["mean"] == pytest.approx(0.3, abs=0.01)
 
 
 def test_the_slope_is_for_a_week_and_more_sessions_a_day_make_it_no_surer(db):
