@@ -62,11 +62,16 @@ SETTINGS: dict[str, tuple[type | tuple[type, ...], Any, str]] = {
         None,
         "The root certificate to trust, PEM or DER. A relative path begins in the home.",
     ),
-    "emotiv.headset": (str, None, "The headset's id, or a part of it. Unless set, the only one is taken."),
+    "emotiv.headset": (
+        str,
+        None,
+        "Part of its id, as in `emotiv:HEADSET`. Unless set, the only one is taken.",
+    ),
     "emotiv.mappings": (
         dict,
         None,
-        'The site of each wire of an EPOC Flex, like `{ CMS = "TP9", LA = "C3" }`.',
+        'The site of each wire of an EPOC Flex, like `{ CMS = "TP9", LA = "C3" }`. The wires are `CMS`, `DRL`, '
+        "`LA` to `LQ` and `RA` to `RQ`, with no `I`.",
     ),
     "emotiv.streams": (
         list,

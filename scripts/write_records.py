@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from inspect import getsource
 from typing import Any, get_args, is_typeddict
 
-from glossary import DOCS, fields_table, spelt, summary, values_table
+from glossary import DOCS, fields_table, spelt, summary, table, values_table
 from write_schema import Schema, class_statements, described, meanings, printed_shapes
 
+from neurocli.bridges import neuroskill
 from neurocli.errors import NeuroError
+from neurocli.formats.binary import FORMATS
 from neurocli.records.types import Stamp, names_of
 from neurocli.stim import Refusal
 
@@ -20,8 +22,8 @@ INTRODUCTION = """\
 `make docs` writes this page from the classes in `neurocli/records`. Edit their docstrings, not the page.
 
 A pipe, the daemon's socket and a recording all carry the same JSON Lines: one object a line, each with a
-`type`. So `neuro stream > x.jsonl` makes a valid recording. Readers pass over types and fields that they do
-not know, and take less complete records than neuro writes. This is all that another program needs to feed a stage:
+`type`. So `neuro stream > x.jsonl` makes a valid recording. Readers ignore types and fields that they do
+not know, and need fewer fields than neuro writes. This is all that another program needs to feed a stage:
 
 ```json
 {"type":"header","streams":{"eeg":{"rate":256,"channels":["O1"]}}}
@@ -41,7 +43,7 @@ not know, and take less complete records than neuro writes. This is all that ano
   records. So select the type that you want: `jq -c --unbuffered 'select(.type == "metrics") | .alpha'`.
 - **Errors** are a line with the cause and a line with what to do; `NEURO_DEBUG=1` adds the traceback. A failing
   command also writes an `error` record to a piped stdout. The stages after it fail with the same status, so
-  `pipefail` is not needed.
+  `pipefail` is needed only to notice that some of a `batch`'s files failed.
 - **Broken lines** are errors that give the line's number. A last line that was cut short is only a warning.
 - **An option given twice** is refused, unless it takes several values, as `--notch`, `--only` and `--pick` do.
 - **Text.** Records are UTF-8. Other text, such as settings, protocols, tables and labels on stdin, is read by its
@@ -62,8 +64,9 @@ not know, and take less complete records than neuro writes. This is all that ano
 ## Common fields
 
 Any record that belongs to a signal may have these fields, and the later tables do not explain them again. In all the
-tables, `?` marks a field that is not always there, and where the fields of a row differ in kind, semicolons part their
-kinds. Lengths of time are in seconds, dates such as `start` and `time` are Unix times, and a share runs from 0 to 1.
+tables, `?` marks a field that is not always there. Where the fields of a row differ in kind, their kinds are listed in
+order, between semicolons. Lengths of time are in seconds, dates such as `start` and `time` are Unix times, and a share
+runs from 0 to 1.
 
 {common}
 Within one `sid`, the samples' `t` and `n` only rise. From `batch`, records have no `rx`, but have these:
@@ -124,7 +127,44 @@ Every `error` has a stable `code`, and its `message` and `hint` say what to do. 
 most likely to act on.
 
 {errors}
-## Limits of records
+## File formats
+
+`neuro inspect` names the format of a file. [Files](files.md) says how each is read and tested. These are the
+text formats:
+
+| Written by | `format` | Its labels come from |
+| --- | --- | --- |
+| muselsl | `muselsl` | `Marker…`, even if that column begins part of the way through |
+| Mind Monitor | `mind-monitor` | `Elements` |
+| Muse Lab | `muse-lab` | `note` |
+| OpenBCI GUI | `openbci-gui` | `Marker Channel` |
+| A Cyton's SD card | `openbci-sd` | It has none |
+| BrainFlow | `brainflow` | The marker column, and any columns added at the end |
+| EmotivPRO | `emotivpro` | `MarkerValueInt` and `EEG.MarkerHardware` |
+| Neurosity, Enobio | `neurosity`, `enobio` | The marker column |
+| Unicorn | `unicorn` | `TRIG` |
+| OpenViBE | `openvibe` | `Event Id`, with its date and duration |
+| Any other program | `csv`, `parquet` | `label`, `marker`, `event`, `trigger`, `note` and the like |
+
+In the binary formats below, samples under `BAD_gap` or `BAD_ACQ_SKIP` are read as a gap. An EDF or BDF from neuro has
+its time zone in its recording field, as in `neuro UTC+0100`; `neuro` alone means UTC.
+
+{formats}
+## NeuroSkill API
+
+This is the API of [`neuro serve`](integrations.md#neuroskill). Send `{{"command": NAME, …}}` by WebSocket or `POST /`.
+The reply has `command` and `ok`, and on failure `error` and `code`. Another user without the token gets 403 with
+`needs-token`. A range is `start_utc` and `end_utc` in Unix seconds, and a pair of ranges has the prefixes `a_` and
+`b_`. The exact range of a listed session means that session alone, and any other range pools all that it covers.
+
+{commands}
+Every WebSocket client gets these events. Those of a replay are dated by when they are played.
+
+{events}
+These fields are additions, or differ from NeuroSkill's own:
+
+{fields}
+## Limits
 
 | What | Limit |
 | --- | --- |
@@ -133,6 +173,17 @@ most likely to act on.
 | A label | 10,000 characters |
 | A session's or subject's name | 64 letters, digits, `_`, `-` and `.` |
 | `--speed` | 0.001 to 100,000, or `max` |
+| A session's past, for `stream --last` | 60 s of signal (at most 384 MiB), and 50,000 events |
+| A slow reader | It loses samples once 5 s or 32 MiB behind, and is cut off once 10,000 events behind |
+| A text file | 2,048 columns, and 256 KiB a line |
+| A gzip or zip file of text | It may unpack to 64 GiB, and past 16 MiB to 250 times its size |
+| An export | 16,384 columns in a table, and 32 different layouts of rate and channels |
+| A plot's channels | 32 traces or 16 ERP channels, spread over the montage unless you `--pick` them |
+| The rest of a plot | 8 ERP labels, 14 nights, 24 metrics, and 20,000 events of each type |
+| A turn of the companion | 16 rounds of 8 tool calls, and the same call 3 times running |
+| A message to `serve` | 256 KiB, and 1 MiB for a WebSocket reply. `k` is at most 100, or 20 in the graph |
+| Clients of `serve` | 64 WebSockets, each with 2 MiB of unread events, after which it loses the oldest |
+| Work for `serve` | 16 requests of each command, and 3 maps of 300 s each. More get `busy`. It keeps the last 32 maps |
 """
 HEADINGS = {  # by the comment above the classes; no other page has these, so `neuro help` can tell them apart
     "Signal and events": "Records of signals",
@@ -210,9 +261,16 @@ def reference() -> str:
             if not shape.__doc__:
                 raise ValueError(f"{shape.__name__} needs a docstring that says what writes it")
             parts += [f"### {spelt(names_of(shape))}\n", summary(shape.__doc__) + "\n", fields(shape)]
-    codes = {"refusals": Refusal.__doc__, "errors": NeuroError.__doc__}
-    parts.append(ENDING.format(**{name: values_table(text, "", "Code") for name, text in codes.items()}))
-    return "\n".join(parts)
+    formats = [(one.title, f"`{one.name}`", spelt(one.suffixes + one.sides)) for one in FORMATS if one.reader]
+    ending = ENDING.format(
+        refusals=values_table(Refusal.__doc__, "", "Code"),
+        errors=values_table(NeuroError.__doc__, "", "Code"),
+        formats=table(("Binary format", "`format`", "Suffixes of its files"), formats),
+        commands=values_table(neuroskill.__doc__, "command", "Command"),
+        events=values_table(neuroskill.__doc__, "event", "Event"),
+        fields=values_table(neuroskill.__doc__, "field", "In a reply"),
+    )
+    return "\n".join([*parts, ending])
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
 """Writes docs/commands.md from the commands' own definitions. Run it with: make docs"""
 
+from inspect import Parameter, Signature, isfunction, signature
 from typing import Any
 
 from glossary import DOCS, spelt, table
 
+import neurocli
+from neurocli.api import compare, search, umap
 from neurocli.cli import tree
 from neurocli.cli.root import load_command
 from neurocli.table import COMMANDS
@@ -19,6 +22,13 @@ Every command takes `--help`, `--json` (JSON Lines even to a terminal) and `--te
 a pipe). `D` is a duration, such as `2`, `250ms`, `10m` or `1h30m`. [Records](records.md) has the conventions
 for input, output and exit status.
 """
+PYTHON = """\
+## Python signatures
+
+[Python](python.md#python-functions) says what each function of `neurocli` does, and `help(neurocli.NAME)` explains its
+parameters. `…` stands for a default that is not a plain value. The last four are imported from their own modules.
+"""
+FROM_MODULES = (compare.cached, compare.prewarm, search.graph, umap.umap)
 
 
 def own_parameters(command: Any) -> list[Any]:
@@ -46,13 +56,29 @@ def section(path: str, command: Any) -> str:
     return "\n".join(parts)
 
 
+def parameters_of(function: Any) -> str:
+    def plain(one: Parameter) -> Parameter:
+        is_plain = one.default is one.empty or isinstance(one.default, str | int | float | tuple | None)
+        return one.replace(annotation=one.empty, default=one.default if is_plain else ...)
+
+    shown = Signature([plain(one) for one in signature(function).parameters.values()])
+    return str(shown)[1:-1].replace("Ellipsis", "…")
+
+
+def signatures() -> str:
+    public = {name: getattr(neurocli, name) for name in neurocli.__all__}
+    named = public | {f"{one.__module__}.{one.__name__}": one for one in FROM_MODULES}
+    rows = [(f"`{name}`", f"`{parameters_of(one)}`") for name, one in named.items() if isfunction(one)]
+    return table(("Function", "Parameters"), rows)
+
+
 def reference() -> str:
     overview = [(group, spelt(names)) for group, names in COMMANDS.items()]
     parts = [INTRODUCTION, table(("Group", "Commands"), overview)]
     for group, names in COMMANDS.items():
         parts.append(f"## {group}\n")
         parts += [section(*leaf) for name in names for leaf in tree.runnable(name, load_command(name))]
-    return "\n".join(parts)
+    return "\n".join([*parts, PYTHON, signatures()])
 
 
 if __name__ == "__main__":

@@ -12,6 +12,9 @@ from glossary import entries
 
 import neurocli
 from neurocli.api import manual
+from neurocli.bridges import neuroskill
+from neurocli.bridges.neuroskill.commands import Commands
+from neurocli.bridges.neuroskill.request import Scope
 from neurocli.cli import tree
 from neurocli.cli.root import load_command
 from neurocli.errors import NeuroError
@@ -87,6 +90,11 @@ def test_the_codes_that_are_explained_exist():
     codes = [code for kind in (NeuroError, Refusal) for names in entries(kind.__doc__) for code in names]
     assert codes
     assert [code for code in codes if f'"{code}"' not in SOURCES] == []
+
+
+def test_the_reference_has_each_command_of_neuroskills_api():
+    listed = {name for names in entries(neuroskill.__doc__, "command") for name in names}
+    assert listed == set(Commands(Scope(None, None)).handlers())
 
 
 def test_the_settings_page_has_every_variable():

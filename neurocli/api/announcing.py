@@ -31,13 +31,14 @@ _warn_once = cache(warn)
 
 @dataclass
 class Notify(Stage):
-    """Show a desktop notification: once, or for each event or line of text on stdin. No desktop: stderr.
+    """Show a desktop notification: once, or for each event or line of text on stdin.
 
-    After neuro when, only its triggers notify. Otherwise each label, step, gesture or other event does, but
-    no trigger or gesture that is read back from a recording. Inside a 'while read' loop, add < /dev/null.
+    After neuro when, only its triggers notify. Otherwise each label, step, gesture or other event does,
+    except triggers and gestures from a recording. Inside a `while read` loop, add < /dev/null. With no
+    desktop, the text goes to stderr.
 
-    A field is written like {text}, {O1.alpha} or {focus:.0%}, and {{ gives a brace. Text is never markup or
-    a command. Titles are cut at 200 characters, and bodies at 2,000.
+    A field is written like {text}, {O1.alpha} or {focus:.0%}, and {{ gives a brace. Text is never markup or a
+    command. Titles are cut at 200 characters, and bodies at 2,000.
 
     Examples:
       neuro notify 'Time to stretch' 'Stand up and look out of the window.'

@@ -98,7 +98,7 @@ def publish(records: Iterable[Record], session: str | None = None, via: str = "p
 
 @dataclass
 class Publish(Stage):
-    """Put the records on stdin onto a session, for its other readers. What came from there is dropped.
+    """Put the records on stdin onto a session, for its other readers. The session's own are skipped.
 
     Examples:
       neuro stream --for 5s | neuro metrics --window 4 | neuro publish --via slow

@@ -39,10 +39,14 @@ class Export(Stage):
     """Convert a recording for another program. Labels, pulses and gaps become annotations.
 
     EDF and BDF hold channel names of 16 ASCII characters and labels of 512 bytes, and pad their last data
-    record under BAD_ACQ_SKIP. FIF holds ASCII channel names. EEG whose rate or channels change goes on in
-    NAME.eeg2.edf or the like. BIDS names take only letters and digits, and there --force replaces one run.
+    record under BAD_ACQ_SKIP. FIF holds ASCII channel names. If the EEG's rate or channels change, it
+    continues in a second file, like NAME.eeg2.edf.
 
-    Samples wait in a temporary file beside the target, at 8 bytes a value.
+    BIDS names take only letters and digits, and --force replaces only that run. Its filters and reference are
+    in SoftwareFilters, EEGReference and channels.tsv.
+
+    Samples wait in a hidden .neuro-export-* folder beside the target, at 8 bytes a value. If a killed export
+    leaves one, the next export there removes it.
 
     Examples:
       neuro export sample.jsonl sample.edf

@@ -111,12 +111,15 @@ def play(
 class Replay(Stage):
     """Play a file or the simulator into a pipe, at its own pace or any other. It needs no daemon.
 
-    The simulator takes -o seed=N, and -o script=ONSET:ACT[:DURATION],… in place of its routine (or none, for
-    rest with eyes open). The acts are closed, blink, double_blink, wink_left, wink_right, clench,
-    held_clench, nod, shake, turn_left, turn_right, tilt_left and tilt_right; the thoughts left_hand,
-    right_hand, shove and sums; and the faults flat and railed, on the first channel. In a session, -o
-    after_pulse=shove (beta) or sums (frontal theta) gives each real pulse an effect of 6 s, for a study to
-    find.
+    Saved to a file with --for, the simulator runs at full speed. It takes -o seed=N, and -o
+    script=ONSET:ACT[:DURATION],… in place of its routine; script=none is rest with eyes open.
+
+    The acts are closed, blink, double_blink, wink_left, wink_right, clench, held_clench, nod, shake,
+    turn_left, turn_right, tilt_left and tilt_right; the thoughts left_hand, right_hand, shove and sums; and
+    the faults flat and railed, on the first channel.
+
+    In a session, -o after_pulse=shove (beta) or sums (frontal theta) gives each real pulse an effect of 6 s,
+    for a study to find.
 
     Examples:
       neuro replay sim --for 60s > sample.jsonl

@@ -136,7 +136,7 @@ def _entries(scope: list[Part], name: str) -> Part | None:
         if part.level == 2 and part.path.stem in REFERENCES:
             for heading, body in re.findall(r"(?m)^(\|.*\n\|[ :|-]+\n)((?:\|.*\n)+)", part.text):
                 rows = [row for row in body.splitlines(True) if f"`{name}`" in row.split("|")[1]]
-                if rows and not heading.startswith("| Field"):
+                if rows and not heading.startswith(("| Field", "| Event", "| Command")):
                     source = f"From [{part.title}]({part.path.name}#{part.name})."
                     found.append(replace(part, text=f"{heading}{''.join(rows)}\n{source}\n"))
     return replace(found[0], text="\n".join(part.text for part in found)) if found else None

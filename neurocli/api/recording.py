@@ -80,11 +80,12 @@ class Plan:
 class Save(Stage):
     """Save a session, or the records on stdin, until the time is up or Ctrl-C.
 
-    An empty pipe, as cron gives, means the session. A session has one recording at a time. The command
-    returns once the file is converted; a second Ctrl-C returns at once, and the conversion goes on.
+    If stdin is an empty pipe, as under cron, the session is saved. A session has one recording at a time. The
+    command returns once the file is converted; a second Ctrl-C returns at once, and the conversion goes on.
 
     With --force, the old file stays if the source or the pipe fails, or if the samples end over 1 s early.
-    neuro recover --force can then still finish the new one. To shorten a file on purpose, use --for.
+    neuro recover --force can then still finish the new one. To shorten a file on purpose, use --for. If
+    another program replaces the file meanwhile, the recording is saved as NAME.recovered.jsonl.
 
     Examples:
       neuro record rest.jsonl --for 5s --pre 10s

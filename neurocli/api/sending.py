@@ -44,9 +44,8 @@ SEED = Option(
 class Send(Stage):
     """Send a pulse for each trigger on stdin. After a refusal it goes on, and exits 4 in the end.
 
-    A trigger with an `at` fires at that time. Every target takes -p label=TEXT; in a template, that may be 64
-    letters, digits, _, . and -. The target `log` also takes sound, value, intensity, current, width_us,
-    duration_ms and volume, so that any script can be rehearsed; from a file, it needs no daemon.
+    A trigger with an `at` fires at that time. The default target, `log`, takes the parameters of every back
+    end, so that any script can be rehearsed. For the parameters, see: neuro help back-ends
 
     Sound goes to the first found of pw-play, paplay, aplay, SoX's play and afplay, which is slower. The `lsl`
     target needs the extra lsl. Its stream appears when this command starts, lasts as long as the daemon, and

@@ -39,9 +39,11 @@ class Sonify(Stage):
     """Play a tone whose pitch follows a metric within its recent range. Null and artefacts are silent.
 
     --out writes up to 36 hours of 16 kHz mono, which lines up with the recording. Gaps are silence, and one
-    of over an hour is cut to a second. With the larger number first in --range, the pitch falls as the
-    metric rises. --yoke takes JSON Lines or a BIDS run's .vhdr, with at least eight clean values that tone
-    gave for the same metric.
+    of over an hour is cut to a second. When it replaces a file, a failure leaves the old one and
+    NAME.unfinished.wav.
+
+    With the larger number first in --range, the pitch falls as the metric rises. --yoke takes JSON Lines or a
+    BIDS run's .vhdr, which must hold at least eight clean values from a tone on the same metric.
 
     Examples:
       neuro tone alpha sample.jsonl --out alpha.wav

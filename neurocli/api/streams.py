@@ -118,14 +118,14 @@ class Stream(Stage):
 
     types: Sequence[str] = Option(
         (),
-        "Like eeg, metrics or label. The default is the source's and the events.",
+        "Like eeg, metrics or label. By default, the samples and events.",
         "[TYPE]...",
         lambda given: [kind for text in given for kind in text.split(",") if kind],
         is_argument=True,
         repeated="listed",
     )
     seconds: float | None = FOR
-    last: float | None = duration(None, "Give this much of the past (up to 60 s of signal), and end there.")
+    last: float | None = duration(None, "Give this much of the past (up to 60 s of signal), then end.")
     follow: bool = Option(False, "With --last, go on into the present.", flags="--follow -f")
     via: str | None = Option(None, "Read what was published under this name.", "NAME")
     source: str | None = SOURCE

@@ -58,10 +58,12 @@ class Timeline:
 class LslBridge(Bridge):
     """Offer samples, markers and metrics as Lab Streaming Layer streams, to your programs on this machine.
 
-    NAME-eeg, NAME-ppg and so on have float32 samples. NAME-markers has each label's text, gesture:NAME, and
-    stim:TARGET for a pulse that was sent. NAME-metrics has a channel for each overall metric, and reopens if
-    new ones come. NAME-decision-DECODER has the probability of each class. A missing or spoiled value is NaN.
-    A recording is stamped with the time at which it is played.
+    NAME-eeg, NAME-ppg and so on (of the types EEG, PPG, …) have float32 samples. NAME-markers (Markers) has
+    each label's text, gesture:NAME, and stim:TARGET for a pulse that was sent. NAME-metrics (Metrics) has a
+    channel for each overall metric, and reopens if new ones come. NAME-decision-DECODER (Decision) has the
+    probability of each class.
+
+    A missing or spoiled value is NaN. A recording is stamped with the time at which it is played.
 
     Examples:
       neuro bridge lsl

@@ -1,4 +1,8 @@
-"""A copy of the catalogue that neuro-mcp opens: its database, and an annotated FIF file for each recording."""
+"""A copy of the catalogue that neuro-mcp opens: its database, and an annotated FIF file for each recording.
+
+Its server has never opened a copy: the published 0.1.4 lacks its own module `neuro_mcp.bids`, and does not start.
+Called from Python, `load_neuro` of 0.1.3 and 0.1.4 opens every file.
+"""
 
 import json
 import os

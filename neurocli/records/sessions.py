@@ -279,7 +279,7 @@ class Error(Failure):
 
 
 class Check(TypedDict):
-    """One finding of `doctor`.
+    """One finding of `doctor` or `setup`.
 
     result: `ok`, `note`, `warn` or `fail`. A note concerns something that only some users need.
     ok: False only for `fail`.
@@ -325,21 +325,28 @@ class Training(TypedDict):
 
 
 class Overview(TypedDict):
-    """What `neuro` writes when it is given no command."""
+    """What `neuro` writes when it is given no command.
+
+    subject, source: The subject that is set, and the saved source.
+    sessions: Those that are running, each with `session`, `state`, `source`, `subject` and `recording`.
+    armed: The names of the armed targets.
+    past_sessions: How many the history has, or null if it cannot be read.
+    last_began: When the newest of them began, in Unix time.
+    problems: What could not be read.
+    next_step, next_command: What to do next, in words and as a command.
+    """
 
     type: Literal["overview"]
     version: str
     subject: str | None
-    source: str | None  # the saved one
+    source: str | None
     calibrated: bool
-    sessions: Sequence[
-        Record
-    ]  # those that are running, each with session, state, source, subject and recording
-    armed: list[str]  # the names of the armed targets
-    past_sessions: int | None  # how many the history has; null if it cannot be read
-    last_began: float | None  # when the newest of them began, in Unix time
-    problems: list[str]  # what could not be read
-    next_step: str  # what to do next, in words
+    sessions: Sequence[Record]
+    armed: list[str]
+    past_sessions: int | None
+    last_began: float | None
+    problems: list[str]
+    next_step: str
     next_command: str
 
 

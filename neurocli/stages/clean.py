@@ -27,7 +27,7 @@ _EOG_WAIT_SECONDS = 2.0
 
 @dataclass
 class Clean(Stage):
-    """Repair blinks and bursts, 0.75 s behind the signal. What is measured afterwards is another measure.
+    """Repair blinks and bursts, 0.75 s behind the signal. Cleaned metrics are never pooled with others.
 
     Without --baseline, it holds back the first 10 s to learn from, and goes on learning until it has seen a
     clean minute, or four minutes in all. A baseline should be recorded with the electrodes as they sit now.
@@ -45,7 +45,7 @@ class Clean(Stage):
         "Learn from this recording, or from the stored calibration, not the first clean minute.",
         "FILE|stored",
     )
-    cutoff: float = Option(10.0, "Repair what is this many deviations too large.", "N", within=(3, 100))
+    cutoff: float = Option(10.0, "Repair what exceeds this many standard deviations.", "N", within=(3, 100))
     eog: Sequence[str] | None = names("Regress on these channels, or none. The default is any eog stream.")
     subject: str | None = SUBJECT
 

@@ -34,9 +34,12 @@ class _Excerpts:
 class Decode(Stage):
     """Say which class the signal is in, by a decoder that `neuro train` has made. Bad signal gives null.
 
-    The input needs the decoder's channels, at over twice the highest frequency that it uses: 40 Hz for a
-    state, and 20 Hz for a response. A label may arrive a minute late. --score counts the windows that lie
-    wholly within a label; for --flicker, labels like 20Hz, 20 Hz or 20.
+    The input needs the decoder's channels. It must be sampled above 80 Hz for a state decoder, and above 40
+    Hz for an evoked one, or above twice the decoder's highest frequency if that is lower. A label may arrive
+    a minute late.
+
+    --score counts the windows that lie wholly within a label. With --flicker, it takes labels like 20Hz, 20
+    Hz or 20.
 
     Examples:
       neuro train eyes open='sample.jsonl#label:eyes open' closed='sample.jsonl#label:eyes closed'

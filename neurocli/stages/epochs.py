@@ -93,14 +93,13 @@ def _readings(contrast: str) -> list[tuple[str, str]]:
 class Epochs(Stage):
     """Cut the EEG around labels or pulses, and average it into evoked responses.
 
-    A label may arrive five minutes late. Pulses are labelled stim:TARGET and sham:TARGET; only JSONL
-    recordings keep shams. A bad channel is left out of the average. Intervals are Student's over the epochs,
-    or Welch's for a contrast. After a causal high-pass at 1 Hz, a live epoch comes about 9 s late, and at 0.1
-    Hz ten times that.
+    A bad channel is left out of the average. Pulses are labelled stim:TARGET and sham:TARGET, and only JSONL
+    recordings keep shams. A label may arrive five minutes late. After a causal high-pass at 1 Hz, a live
+    epoch comes about 9 s late, and at 0.1 Hz ten times that.
 
     Pipe it to `neuro export - NAME-epo.fif` for mne.read_epochs, or with --average to NAME-ave.fif for
-    mne.read_evokeds. A .csv, .tsv or .parquet has a row for each label, epoch, channel and time, with the
-    value in `uv`; with --measure, a row for each amplitude.
+    mne.read_evokeds. A .csv, .tsv or .parquet gets a row for each sample, or with --measure for each
+    amplitude.
 
     Examples:
       neuro epochs sample.jsonl --average --measure 250ms..450ms --reject 100 --text

@@ -72,12 +72,12 @@ class Filter(Stage):
     """
 
     band: tuple[float, float] | None = Option(None, "Keep this band, in Hz.", "LO-HI", parse_band)
-    highpass: float | None = Option(None, "Remove what is slower.", "HZ", float)
-    lowpass: float | None = Option(None, "Remove what is faster.", "HZ", float)
+    highpass: float | None = Option(None, "Remove the frequencies below this.", "HZ", float)
+    lowpass: float | None = Option(None, "Remove the frequencies above this.", "HZ", float)
     notch: Sequence[float] | Literal["auto"] | None = Option(
         None, "Remove the mains: 50, 60, a list like 50,100, or auto.", "HZ|auto", _notches, repeated="joined"
     )
-    order: int = Option(4, "Of each edge: higher is steeper and later.", "N")
+    order: int = Option(4, "The filter's order. Higher is steeper, with more delay.", "N")
     reference: Sequence[str] | Literal["average"] | None = Option(
         None, "Subtract the mean of these, without bad ones.", "average|A,B", _references, repeated="joined"
     )

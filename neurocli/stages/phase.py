@@ -116,7 +116,7 @@ class Phase(Stage):
     band: Band = Option("8-12", "The oscillation's band, in Hz.", "LO-HI", parse_band)
     channel: str | None = Option(None, "A channel, or a Laplacian like C3-FC1,FC5,CP1,CP5.", "C")
     at: float = Option("0", "The phase: 0 is the peak, 180 the trough.", "DEG", parse_angle)
-    lead: float = duration("70ms", "The least notice that a trigger gives.")
+    lead: float = duration("70ms", "How far ahead it forecasts, at least.")
     min_amplitude: str = Option("50%", "In µV, or as a running percentile; 0 turns it off.", "UV|P%")
     min_interval: float | None = duration(None, "The least time between pulses.")
     evaluate: bool = Option(False, "Score FILE's pulses, or else its triggers, against zero-phase filtering.")

@@ -79,7 +79,7 @@ class When(Stage):
         runs_programs=True,
     )
     late_fields: Sequence[str] = Option(
-        (), "A field of your own that only comes now and then.", "NAME", flags="--field", repeated="listed"
+        (), "A field of your own that only some records have.", "NAME", flags="--field", repeated="listed"
     )
     pass_all: bool = PASS
 

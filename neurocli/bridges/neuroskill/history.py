@@ -1,10 +1,4 @@
-"""The replies about sessions: `status`, their list, one's metrics, a comparison and `sleep`.
-
-In `status`, `sleep` counts 48 h of real sessions' running estimate, `today_vs_avg` sets today against the
-seven days before, and `embeddings` counts epochs, since none are learnt. Sessions are not split at gaps. That
-higher is better for `focus` and `relaxation`, and lower for `drowsiness` and `stress`, is a convention and no
-finding.
-"""
+"""The replies about sessions: `status`, their list, one's metrics, a comparison and `sleep`."""
 
 import time
 from collections import Counter

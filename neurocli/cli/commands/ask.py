@@ -117,10 +117,13 @@ def ask(
     json: Annotated[bool, typer.Option("--json", help="Write records instead of text.")] = False,
     text: Annotated[bool, typer.Option("--text", help="Write plain text even to a terminal.")] = False,
 ) -> None:
-    """Ask a language model that is told how you are doing. What is piped in goes along.
+    """Ask a language model that is told how you are doing. Piped input is sent with the question.
 
     Piped input may be up to 32 MiB, and is summarised to fit. With -, JSON records on stdin still count as
-    piped input, not as the prompt. With no model, it prints a summary of your state and exits with 1.
+    piped input, not as the prompt. With no model, it prints a summary of your state and exits 1.
+
+    After a rate limit, an overloaded server or a lost connection, it tries twice more, unless text has been
+    shown.
 
     Examples:
       neuro ask "why can't I focus?"

@@ -87,14 +87,15 @@ def batch(
 ) -> None:
     """Run stages on many files. Each record gets its file, subject, task, run and ses; a second run resumes.
 
-    --name '{subject}_{task}' reads p01_eyes_open.edf as subject p01 and task eyes_open. A field may have
-    any name that records do not use, * skips text, the suffix may be left out, and {arm}/{subject} reaches
-    into the folder's name. A file whose name does not fit fails.
+    --name '{subject}_{task}' reads p01_eyes_open.edf as subject p01 and task eyes_open. A field may have any
+    name that records do not use, * skips text, the suffix may be left out, and {arm}/{subject} includes the
+    folder's name. A file whose name does not fit fails.
 
-    Hidden files, unknown suffixes, prose, tables exported from a batch, and a BIDS tree's derivatives,
-    sourcedata, code, stimuli and phenotype are skipped in a folder. A zip that holds one table, or any zip
-    with --member, counts as one file. A failed file gives a file_failed record; use set -o pipefail to see
-    the exit status in a pipe.
+    In a folder, it skips hidden files, unknown suffixes, prose, tables exported from a batch, and a BIDS
+    tree's derivatives, sourcedata, code, stimuli and phenotype. A zip that holds one table, or any zip with
+    --member, counts as one file.
+
+    A failed file gives a file_failed record. Use set -o pipefail to see the exit status in a pipe.
 
     Examples:
       neuro batch 'metrics --summary' sample.jsonl

@@ -22,6 +22,9 @@ def markers(
 ) -> None:
     """Write an LSL stream's markers as labels on a session's clock. neuro start --markers attaches this.
 
+    It is attached under the name markers-NAME. A marker's channels are joined by spaces. A numeric stream
+    with a regular rate gives a label at each new code other than 0.
+
     Examples:
       neuro bridge markers lsl:PsychoPy
       neuro attach task 'neuro bridge markers lsl:PsychoPy'

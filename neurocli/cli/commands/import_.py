@@ -30,9 +30,8 @@ def import_(
 ) -> None:
     """Add recordings to the history, each once. The files stay where they are.
 
-    Each file's outcome is imported, known, moved, completed (its session lacked some metrics or labels, or
-    had older formulas), replaced (it has grown, or was read with other options) or skipped (it has only
-    annotations). If a file fails, the rest finish, and the exit status is 1.
+    Each file gives an `imported` record, whose outcome says whether it was new. If a file fails, the rest
+    finish, and the exit status is 1.
 
     Afterwards, neuro session FILE and neuro compare use what is stored, unless the file or the options
     change.

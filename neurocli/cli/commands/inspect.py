@@ -21,12 +21,10 @@ def inspect(
 ) -> None:
     """Show what a file holds: its format, streams, rates, length, labels and gaps.
 
-    A text file's format is muselsl, mind-monitor, muse-lab, openbci-gui, openbci-sd, brainflow, emotivpro,
-    neurosity, enobio, unicorn, openvibe or, for any other table, csv.
+    A table may be split by commas, semicolons, tabs or spaces, and may have decimal commas, title rows and a
+    row of units. A cell that is not a number is a missing sample.
 
-    A table may be split by commas, semicolons, tabs or spaces, with at most 2,048 columns and 256 KiB a line.
-    A cell that is no number is a missing sample. An archive may unpack to 64 GiB, and past 16 MiB to at most
-    250 times its size.
+    For the names of the formats, see: neuro help file-formats
 
     Examples:
       neuro inspect sample.jsonl --labels

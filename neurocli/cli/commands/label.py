@@ -45,8 +45,8 @@ def label(
 ) -> None:
     """Mark a moment of a session, or write a note in your diary.
 
-    It goes to the session that covers its time, and with none to the diary. A session that you name must be running,
-    as must one for --at +D, --by protocol or --by device. A day without a time means its noon.
+    The label goes to the session that covers its time, or else to the diary. With -s, --at +D, --by protocol
+    or --by device, it needs a running session instead. A day without a time means noon.
 
     Examples:
       neuro label 'eyes closed'

@@ -33,6 +33,8 @@ def man(
 ) -> None:
     """Read a command's man page, or any part of the manual.
 
+    Without the program man, a command's help is shown in place of its man page.
+
     Examples:
       neuro man
       neuro man when

@@ -20,8 +20,11 @@ def mcp(
 ) -> None:
     """Serve neuro's tools to an MCP client, on stdin and stdout. The client's model sees what they return.
 
-    A reply holds about 40 kB at most, and its field cut says what was left out. A failure has a code, a
+    A reply holds about 40 kB at most, and its field `cut` says what was left out. A failure has a code, a
     message and a hint. Relative paths count from where the client started the server.
+
+    The effects of set_filters and clear_events end with the server. An agent cannot set Emotiv's url or ca,
+    which decide where your credentials go.
 
     Examples:
       neuro mcp

@@ -46,12 +46,11 @@ def plot(
     A pipe may bring samples, or the output of psd, metrics, epochs --average, sleep, compare, umap, trend or
     train. Ctrl-C ends a live pipe and draws what has come.
 
-    Without a KIND, a stretch of the history gets metrics, two get a comparison, and sessions on three days or
-    more get a trend. By default, comparison and umap take last~1 and last, and trend takes 8w. The erp of a
-    REF is the mean from -0.2 to 0.8 s around each label, filtered to 1-30 Hz. For decoder, REF is its name.
+    Without a KIND, one stretch gets metrics, two get a comparison, and a period with sessions on three days
+    or more gets a trend. Without a REF, comparison and umap take last~1 and last, and trend takes 8w. An erp
+    is the mean from -0.2 to 0.8 s around each label, at 1-30 Hz. For decoder, REF is its name.
 
-    It draws at most 32 traces or 16 ERP channels, spread over the montage unless you --pick them, and at most
-    8 ERP labels, 14 nights, 24 metrics and 20,000 events of each type.
+    For how many channels and labels it draws, see: neuro help limits
 
     Examples:
       neuro replay sim --speed max --for 10 | neuro plot -o traces.png

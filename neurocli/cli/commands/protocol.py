@@ -33,7 +33,9 @@ Which = Annotated[str, typer.Argument(metavar="NAME|FILE|-", help="A listed prot
 Params = Annotated[
     list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Set one of its parameters.")
 ]
-Length = Annotated[str | None, opt.duration_option("--for", help="Make it last this long, if it can be.")]
+Length = Annotated[
+    str | None, opt.duration_option("--for", help="Change its length to this, where that is safe.")
+]
 
 
 @contextlib.contextmanager
@@ -144,7 +146,7 @@ def run(
     param: Params = None,
     length: Length = None,
     feedback: Annotated[
-        bool, typer.Option("--feedback", help="A tone while its target is good for you.")
+        bool, typer.Option("--feedback", help="Play a tone while the target metric is at its best.")
     ] = False,
     yoke: Annotated[
         str | None,
@@ -152,7 +154,7 @@ def run(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the timeline.")] = False,
     control: Annotated[
-        bool, typer.Option("--control", help="A fair test: chance picks this or a quiet rest as long.")
+        bool, typer.Option("--control", help="Run either this or a quiet rest, chosen at random.")
     ] = False,
     notify: Annotated[
         bool | None,

@@ -23,7 +23,9 @@ def suggest(
 ) -> None:
     """Offer one protocol, from the live state, the time of day and what has worked for you.
 
-    Unless you ask in words, it offers nothing for half an hour after an offer or a run.
+    Unless you ask in words, it offers nothing for half an hour after an offer or a run, and no protocol
+    outside its `hours`. A protocol's `when` is judged once there are 10 s of good signal. Those offered or
+    run in the last 4 hours rank lower.
 
     Examples:
       neuro protocol suggest

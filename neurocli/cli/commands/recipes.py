@@ -23,6 +23,14 @@ def show(
 ) -> None:
     """List the recipes, or print one. The word show may be left out.
 
+    A copy works anywhere, since it first loads shared/setup.sh from the recipes' folder. That sets -eu, and
+    provides `tell TEXT` (prints to stderr), `fail TEXT` (exits 1), `usage` (exits 2), `need PROGRAM` and
+    `need_session` (exit if it is missing), `keep_awake` (until the script ends) and a temporary folder,
+    $work.
+
+    Define `on_exit` to clean up, however the script ends. Run a long command as `COMMAND & wait $!`, so that
+    a signal can end it.
+
     Examples:
       neuro recipes
       neuro recipes show smart-alarm

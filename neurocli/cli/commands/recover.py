@@ -31,9 +31,11 @@ def recover(
 ) -> None:
     """Finish recordings that a crash, a power cut or a full disk interrupted.
 
-    It leaves alone what is still being written, and goes on past a failure, to exit 1 at the end. A cut
-    .jsonl loses its torn last line, in place. What can be read of a cut .jsonl.gz goes to
-    NAME.recovered.jsonl.gz. Give a capture as FILE if it was moved, or is from another home.
+    Recordings that are still being written are left alone. If one fails, the rest finish, and the exit status
+    is 1.
+
+    A .jsonl that was cut short loses its incomplete last line, in place. What can be read of a cut .jsonl.gz
+    goes to NAME.recovered.jsonl.gz. Give a capture as FILE if it was moved, or is from another home.
 
     Examples:
       neuro recover

@@ -23,15 +23,10 @@ def serve(
 ) -> None:
     """Serve NeuroSkill's WebSocket and HTTP API, so that its clients work with any headset.
 
-    Your own programs need no credentials. Other users of this machine need the token in serve.token, in the home.
+    It follows the session as it starts and stops, and never starts one. Your own programs need no
+    credentials. Other users of this machine need the token in serve.token, in the home.
 
-    It follows the session as it starts and stops, and never starts one. A message may have 256 KiB, and a
-    WebSocket reply 1 MiB. It takes 64 WebSocket clients, 16 waiting requests of each command, 3 maps at once,
-    and a k of up to 100 (20 in the graph). Calibration 1 has blocks of 60 s, and 2 of 20 s.
-
-    The events eeg and ppg have electrode (or channel), name, rate, samples and timestamp. imu has ax, ay and az
-    in g, and gx, gy and gz in °/s. scores has the newest metrics, every 5 s. label_created has label_id, text,
-    created_at and by, and dropped has a count.
+    For its commands and events, see: neuro help neuroskill-api
 
     Examples:
       neuro serve

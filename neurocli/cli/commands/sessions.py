@@ -65,7 +65,7 @@ def list_sessions(
 
 @app.command()
 def upgrade(json: opt.Json = False, text: opt.Text = False) -> None:
-    """Measure the recordings of an earlier neuro again, so that their sessions can be set beside new ones.
+    """Measure an earlier version's recordings again, so that they can be compared with new sessions.
 
     A session is measured again if its files cover at least half of it; if a file has moved, import it.
     The earlier values stay in the store, and runs of protocols keep theirs. It can run beside a session,
@@ -96,8 +96,8 @@ def delete(
 ) -> None:
     """Delete all that the home holds of a session, or of a subject.
 
-    That is its metrics, labels, events and raw signal, the replays, baselines and reports made from it,
-    and each conversation from the turn that first drew on it.
+    That is its metrics, labels, events and raw signal, the replays, baselines and reports made from it, and
+    each conversation from the first turn that used it.
 
     Examples:
       neuro sessions delete last --yes

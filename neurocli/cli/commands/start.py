@@ -34,19 +34,18 @@ def start(
         list[str] | None,
         typer.Option(metavar="lsl:NAME", help="Join this LSL marker stream as labels. It may come later."),
     ] = None,
-    band: Annotated[str | None, typer.Option(metavar="LO-HI", help="Measure only this band, in Hz.")] = None,
-    highpass: Annotated[
-        float | None, typer.Option(metavar="HZ", help="Measure without what is slower.")
+    band: Annotated[
+        str | None, typer.Option(metavar="LO-HI", help="Band-pass before measuring, in Hz.")
     ] = None,
-    lowpass: Annotated[
-        float | None, typer.Option(metavar="HZ", help="Measure without what is faster.")
-    ] = None,
+    highpass: Annotated[float | None, typer.Option(metavar="HZ", help="High-pass before measuring.")] = None,
+    lowpass: Annotated[float | None, typer.Option(metavar="HZ", help="Low-pass before measuring.")] = None,
     notch: Annotated[
         list[str] | None,
-        typer.Option(metavar="HZ", help="Measure without this too. Mains is always removed."),
+        typer.Option(metavar="HZ", help="A further notch. Mains hum is always removed."),
     ] = None,
     reference: Annotated[
-        str | None, typer.Option(metavar="average|A,B", help="Measure against the mean of these.")
+        str | None,
+        typer.Option(metavar="average|A,B", help="Re-reference to the mean of these before measuring."),
     ] = None,
     speed: opt.Speed = None,
     loop: opt.Loop = False,
@@ -59,9 +58,11 @@ def start(
     """Start a session on a headset, a file or the simulator. It lasts until neuro stop.
 
     Starting the same source again succeeds. A board takes its serial port, IP address, or Bluetooth address
-    or name after a colon, and these options with -o: serial_port, mac_address, serial_number, timeout,
-    other_info, master_board, ip_protocol, streams, and ip_address, ip_port and file (each also with _aux and
-    _anc). LSL takes timeout (5 s, at most 30). For the simulator's options, see neuro replay --help.
+    or name after a colon.
+
+    With -o, a board takes streams and BrainFlow's parameters: serial_port, mac_address, serial_number,
+    timeout, other_info, master_board, ip_protocol, ip_address, ip_port and file (the last three also with
+    _aux and _anc). LSL takes timeout (5 s, at most 30). For the simulator's options, see neuro replay --help.
 
     Examples:
       neuro start sim

@@ -27,10 +27,7 @@ def status(
 ) -> None:
     """Show how a session is doing. Exits 3 if there is none.
 
-    In --format, braces take the mean of the last 10 s of clean signal for focus, relaxation, cognitive_load,
-    drowsiness, wakefulness, stress, hr, rmssd or a band, as in {hr:.1f} or {alpha:.0%}. They also take
-    contact, state, session, origin (live, simulated or replayed), and an attached decoder's class and
-    p.CLASS. Write {{ and }} for braces.
+    For the names that --format takes in braces, see: neuro help status-line
 
     The line starts quickest with no option but --format, so in a prompt name the session by NEURO_SESSION.
 

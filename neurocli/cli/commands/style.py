@@ -21,11 +21,13 @@ def main(
     json: opt.Json = False,
     text: opt.Text = False,
 ) -> None:
-    """Show what the length, tone and structure of the companion's replies go with in your signal.
+    """Show how your signal changes after replies of each length, tone and structure.
 
-    Each row is the difference between two styles in how focus or stress changed, from the 10 s before a
-    turn to the 2 s after its reply. It needs eight replies in each style, and only live sessions count. The
+    Each row is the difference between two styles in how focus or stress changed, from the 10 s before a turn
+    to the 2 s after its reply. It needs eight replies in each style, and only live sessions count. The
     intervals allow for looking after every reply, so they are wider than ordinary ones.
+
+    While stress averages 0.7 or more, replies are brief, and their length is not varied.
 
     Examples:
       neuro style

@@ -25,12 +25,16 @@ def trend(
     ] = "8w",
     by: Annotated[
         str | None,
-        typer.Option(metavar="day|week|session", help="What a point is. A day, or a week past three months."),
+        typer.Option(
+            metavar="day|week|session", help="What each point covers: a day, or beyond three months a week."
+        ),
     ] = None,
     task: Annotated[str | None, typer.Option(metavar="NAME", help="Only this task or protocol.")] = None,
     with_label: Annotated[
         str | None,
-        typer.Option("--with", metavar="label:TEXT", help="Set the days with this label against the rest."),
+        typer.Option(
+            "--with", metavar="label:TEXT", help="Compare the days that have this label with the rest."
+        ),
     ] = None,
     series: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only waking, night, replay or simulation.")
@@ -39,7 +43,7 @@ def trend(
     json: opt.Json = False,
     text: opt.Text = False,
 ) -> None:
-    """Show whether metrics are rising or falling over weeks, by more than days differ anyway.
+    """Show whether metrics are rising or falling over weeks, beyond their day-to-day variation.
 
     The main scores are relaxation, focus, drowsiness and stress, and for nights delta and hr. Replays and
     simulations appear only with --series. A session that reaches into the period counts whole.

@@ -32,12 +32,12 @@ def push_is_on() -> bool:
 class Gestures(Stage):
     """Report blinks, winks, clenches and moves of the head, with an action if they are deliberate.
 
-    To confirm, keep your eyes still for 2 s and blink twice, firmly. To cancel, bite and hold for 2 s.
+    To confirm, do not blink for 2 s, and then blink twice, firmly. To cancel, bite and hold for 2 s.
 
-    --wait prints the gesture and exits 0. It exits 1 at no, at cancel, at the end of the input or at the
-    timeout, which in a file is recording time. Given a gesture's name, it takes chance ones too. Replayed
-    gestures answer no prompt, so rehearse on sim. In a `while read` loop, add < /dev/null so that it reads
-    the session.
+    --wait prints the gesture and exits 0. It exits 1 at the action no or cancel, at the end of the input, or
+    at the timeout, which for a file is in the recording's time. If you name a gesture rather than an action,
+    an accidental one counts too. Replayed gestures never count, so rehearse on sim. In a `while read` loop,
+    add < /dev/null so that it reads the session.
 
     Examples:
       neuro gestures sample.jsonl
