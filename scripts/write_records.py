@@ -73,7 +73,7 @@ Within one `sid`, the samples' `t` and `n` only rise. From `batch`, records have
 
 | Field | Meaning |
 | --- | --- |
-| `file` | The path as it was given or found. |
+| `file` | The path as it was given or found. A zip's member is like `study.zip/p01_rest.edf`. |
 | `subject`, `task`, `run`, `ses` | From `--name`; else the recording's header; else its BIDS name; else null. |
 | `arm`, `group` | From `--name`; else the `participants.tsv` of a BIDS tree; else they are absent. |
 | Any other field of `--name` | From the file's name. |
@@ -88,7 +88,8 @@ ENDING = """\
 ## Exported columns
 
 `export` writes samples to a table as `time`, the channels and `label`. Other records get a row each, with nested
-fields flattened, as in `O1.alpha` and `missing.alpha`.
+fields flattened, as in `O1.alpha` and `missing.alpha`. When a table of samples in this form is read back, its labels
+keep their exact text, even `0` or `007`.
 
 | Column | Meaning |
 | --- | --- |
