@@ -18,7 +18,7 @@ test: $(VENV)/.dev
 # Runs the examples of the README, the docs and the help.
 test-examples: $(VENV)/.dev
 	$(BIN)/python -m compileall -q neurocli
-	$(BIN)/pytest -n 4 tests/manual $(ARGS)
+	$(BIN)/pytest -n 6 --maxschedchunk 1 tests/manual $(ARGS)
 
 # Installs a wheel and a git URL of the last commit, each in a new environment, and uses them.
 test-install: $(VENV)/.dev

@@ -20,6 +20,7 @@ from neurocli.cli.root import Root, load_command
 from neurocli.table import NAMES
 
 ROOT = Path(__file__).resolve().parents[1]
+TUTORIALS = ("first-study.md", "first-session.md")
 CTRL_C, CTRL_D = "\x03", "\x04"
 _WATCHED_SECONDS = 1  # time for a later stage to refuse what the first has sent
 _QUIET_SECONDS = 2  # `notify` shows nothing until its event comes
@@ -52,8 +53,8 @@ def groups():
 
 
 def _of_page(page):
-    blocks = re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text(encoding="utf-8"), re.S | re.M)
-    for language, block in blocks:
+    parts = re.split(r"^ *```(\w*)\n(.*?)^ *```", page.read_text(encoding="utf-8"), flags=re.S | re.M)
+    for prose, language, block in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
         block = textwrap.dedent(block)
         if language == "sh":
             yield from _lines(block)
@@ -61,6 +62,17 @@ def _of_page(page):
             yield from re.findall(r"^\$ ((?:.*[|\\]\n)*.*)", block, re.M)
         elif language == "python":
             yield _python(block)
+        elif language == "toml" and page.name in TUTORIALS:
+            yield _edit(prose, block)
+
+
+def _edit(prose, block):
+    """What the text says to do in an editor: replace the file that it has just named, or only these lines."""
+    path = re.findall(r"`(\S+\.toml)`", prose)[-1]
+    if "replace its contents" in " ".join(prose.split()):
+        return f"printf %s {shlex.quote(block)} > {path}"
+    changes = "\n".join(f"s|^{line.split()[0]} = .*|{line}|" for line in block.splitlines())
+    return f"sed -i.old {shlex.quote(changes)} {path}"
 
 
 def _lines(block):
@@ -81,7 +93,7 @@ def _python(block):
 
 
 def run_typed(neuro, tap, line, answers, ended_by=None):
-    """What is wrong with it, if anything. `answers` are typed at their prompts.
+    """What is wrong with it, if anything. `answers` are typed at their prompts; a function gives its own.
 
     With `ended_by`, it must draw something, go on running, and end cleanly at that key.
     """
@@ -124,7 +136,7 @@ def _watch(process, terminal, answers, ended_by, is_quiet):
         for prompt, answer in answers.items():
             if prompt.encode() in raw[answered:]:
                 answered = len(raw)
-                os.write(terminal, answer.encode())
+                os.write(terminal, (answer() if callable(answer) else answer).encode())
         if ended_by and not first_drawn and _plain(raw).strip():
             first_drawn = time.monotonic()
         watched = time.monotonic() - first_drawn if first_drawn and not pressed else 0

@@ -14,11 +14,10 @@ from cortex_emulator import CLIENT_ID, SECRET, Cortex
 from cyton_emulator import Cyton
 from desktops import stand_in
 from harness import Neuro
-from llm_servers import KEY, serve
+from llm_servers import serve
 from lsl_confinement import confine_lsl
 from sleepers import sleeping_eeg
-from stim_rig import Rig
-from xdf_files import write_xdf
+from stim_rig import Rig, make_log_patient
 
 from neurocli import keys
 
@@ -32,10 +31,9 @@ neuro export earlier.jsonl before.edf
 neuro export sample.jsonl after.edf
 neuro export wide.jsonl rest.edf
 cp rest.edf S001R02.edf; cp before.edf open.edf; cp after.edf closed.edf
-cp sample.jsonl night.jsonl; cp sample.jsonl run.jsonl
-head -c 200000 sample.jsonl > cut.jsonl; cp cut.jsonl night.edf.capture.jsonl
-mkdir -p study archive sub-01/eeg
-cp before.edf after.edf study; cp rest.edf archive; cp before.edf sub-01/eeg
+head -c 200000 sample.jsonl > night.edf.capture.jsonl
+mkdir -p study archive
+cp before.edf after.edf study; cp rest.edf archive
 """
 _OUTLETS = """
 import time, numpy, pylsl
@@ -87,40 +85,37 @@ def _write_other_programs_files(folder):
         header=text_samples.muselsl(0).strip(),
         comments="",
     )
-    columns = ", ".join(["Sample Index", *(f"EXG Channel {number}" for number in range(8))])
-    head = f"%OpenBCI Raw EXG Data\n%Number of channels = 8\n%Sample Rate = 250 Hz\n{columns}"
-    rows = np.column_stack([index % 256, noise])
-    np.savetxt(folder / "OpenBCI-RAW.txt", rows, "%g", ", ", header=head, comments="")
     with zipfile.ZipFile(folder / "museMonitor.zip", "w") as archive:
         archive.writestr("museMonitor.csv", text_samples.mind_monitor(1024))
-    write_xdf(folder / "study.xdf", ("Muse-1A2B", "EEG", 256, "TP9", 100 + index / 256, noise[:, 0], 0.0))
+
+
+def furnish(neuro):
+    """What any desktop has, and nothing of neuro's."""
+    for name, script in _PROGRAMS.items():
+        stand_in(neuro.cwd / "bin", name, script)
+    neuro.env |= {"PATH": f"{neuro.cwd / 'bin'}:{neuro.env['PATH']}", "HOME": str(neuro.cwd), "TERM": "xterm"}
+    neuro.env |= {"BROWSER": "browser", "VISUAL": "", "EDITOR": "nano", "PAGER": "cat", "MANPAGER": "cat"}
+    neuro.env["HF_HUB_OFFLINE"] = "1"
+    confine_lsl(neuro)
 
 
 @contextlib.contextmanager
 def world(neuro, template, lines):
     """Fills the home and the folder of `neuro`. Yields the stand-ins' addresses."""
     shutil.copytree(template, neuro.cwd, dirs_exist_ok=True)
-    for name, script in _PROGRAMS.items():
-        stand_in(neuro.cwd / "bin", name, script)
-    neuro.env |= {"PATH": f"{neuro.cwd / 'bin'}:{neuro.env['PATH']}", "HOME": str(neuro.cwd), "TERM": "xterm"}
-    neuro.env |= {"BROWSER": "browser", "VISUAL": "", "EDITOR": "nano", "PAGER": "cat", "MANPAGER": "cat"}
-    neuro.env |= {"HF_HUB_OFFLINE": "1", "GEMINI_API_KEY": KEY}
-    confine_lsl(neuro)
+    furnish(neuro)
     if any("lsl:" in line for line in lines):
         neuro.spawn_sh('exec "$PYTHON" -c "$CODE"', env={"PYTHON": sys.executable, "CODE": _OUTLETS}).next()
     with contextlib.ExitStack() as stack:
         rig = stack.enter_context(Rig(neuro))
         rig.configure(backend='"serial_ttl"', templates=None, max_rate=None)
+        make_log_patient(neuro.home)
         cortex = stack.enter_context(contextlib.closing(Cortex(neuro.cwd)))
-        local, hosted, other = (
+        local, other = (
             stack.enter_context(serve(provider, *["You seem calm."] * 9, model=model))
-            for provider, model in (
-                ("ollama", "tiny"),
-                ("gemini", "gemini-flash-latest"),
-                ("openai", "qwen3"),
-            )
+            for provider, model in (("ollama", "tiny"), ("openai", "qwen3"))
         )
-        neuro.env |= {"OLLAMA_HOST": local.url, "GEMINI_BASE_URL": hosted.url}
+        neuro.env["OLLAMA_HOST"] = local.url
         keys.store("emotiv", {"client_id": CLIENT_ID, "client_secret": SECRET})
         with (neuro.home / "config.toml").open("a") as config:
             config.write(
