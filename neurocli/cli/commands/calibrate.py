@@ -41,8 +41,8 @@ def calibrate(
     """Store a personal baseline and alpha peak, from rest with eyes open and closed. Scores then follow it.
 
     The guided form labels both blocks, which may be 5 s to 10 minutes long, and rings the bell when you may
-    open your eyes. Of a file, the first 10 minutes count. Nothing is stored after an interrupt, a stall or a
-    pause, or if no posterior electrode is clean for a fifth of each block.
+    open your eyes. Of a file, the first 10 minutes count. Nothing is stored after an interrupt, a pause or a
+    headset's stall, or if no posterior electrode is clean for a fifth of each block.
 
     An electrode that was bad during calibration does not count in the scores afterwards. `stress` is centred
     only if the eyes-open block had 30 s of a clear pulse.
