@@ -1,7 +1,7 @@
 """Works out from a file's first lines how its table is laid out, and what a cell holds.
 
-A wrong delimiter misreads silently. Of 66 public and generated tables, `csv.Sniffer` split 5 wrongly and CleverCSV 0.8.5
-split 2, mostly at decimal commas, so neither is used.
+A wrong delimiter misreads silently. Of 66 public and generated tables, `csv.Sniffer` split 5 wrongly and
+CleverCSV 0.8.5 split 2, mostly at decimal commas, so neither is used.
 """
 
 import csv
