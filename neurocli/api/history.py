@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from neurocli import config
 from neurocli.errors import NeuroError, file_error, unexpected
 from neurocli.formats.entities import ENTITIES, entities_of
-from neurocli.formats.finished import identify
+from neurocli.formats.finding import identified
 from neurocli.history import store
 from neurocli.history.journal import catch_up
 from neurocli.history.recordings import catalogued, facts_of, is_gone, reading_of, unchanged
@@ -205,16 +204,6 @@ def export_catalogue(
             "warnings": warnings,
         }
     )
-
-
-def identified(path: Path) -> dict[str, Any]:
-    """A recording's files, and what tells whether they have changed."""
-    from neurocli.formats.finding import parts_of
-
-    parts = {
-        (part.stat().st_dev, part.stat().st_ino): part for part in parts_of(path)[::-1] if part.is_file()
-    }
-    return identify([path, *sorted(part for part in parts.values() if part != path)])
 
 
 def _chosen(*wanted: str | None) -> list[sqlite3.Row]:

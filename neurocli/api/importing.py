@@ -18,12 +18,12 @@ from pathlib import Path
 from typing import Any
 
 from neurocli import config
-from neurocli.api.history import began_at, history, identified
+from neurocli.api.history import began_at, history
 from neurocli.daemon.spawn import core_count
 from neurocli.errors import NeuroError, UsageError, file_error, unexpected
 from neurocli.formats.captures import capture_at, is_locked
 from neurocli.formats.entities import ENTITIES, entities_of
-from neurocli.formats.finding import find_recordings
+from neurocli.formats.finding import find_recordings, identified
 from neurocli.formats.options import ReadOptions
 from neurocli.history.admission import Arrival, admit, relocate, rename
 from neurocli.history.fingerprint import Content

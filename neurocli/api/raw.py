@@ -14,6 +14,7 @@ from neurocli.api.streams import watch
 from neurocli.daemon.wire import RING_SECONDS
 from neurocli.errors import NeuroError, UsageError
 from neurocli.formats import captures
+from neurocli.formats.finding import identified
 from neurocli.formats.finished import header_of
 from neurocli.history.recordings import catalogued, is_overwritten, reading_of, shift_of
 from neurocli.history.sessions import Entry, Span, Stretch
@@ -65,8 +66,17 @@ def raw_signal(stretch: Stretch, session: Entry, reading: dict[str, str], note: 
 
 
 def labelled_signal(stretch: Stretch, reading: dict[str, str]) -> Iterator[Record]:
-    """One stream for a stage: a header, then each session's EEG and labels, in Unix time."""
-    labels = deque({**label, "t": label["time"]} for label in stretch.labels())
+    """One stream for a stage: a header, then each session's EEG and labels, in Unix time.
+
+    Files often share a made-up date. A session that overlaps an earlier one is moved to a second after it,
+    so that no label falls on another session's signal.
+    """
+    shifts, reached = dict[str, float](), -math.inf
+    for span in stretch.spans:
+        begin, end = map(span.session.unix_time, (span.begin, span.end))
+        shift = shifts.setdefault(span.session.sid, reached + 1 - begin if begin < reached - _NO_TIME else 0)
+        reached = end + shift
+    labels = deque({**label, "t": label["time"] + shifts[label["sid"]]} for label in stretch.labels())
     first: Record | None = None
     for session in stretch.sessions:
         fits = False
@@ -80,7 +90,7 @@ def labelled_signal(stretch: Stretch, reading: dict[str, str]) -> Iterator[Recor
                 ):
                     warn(f"a recording of {session.sid} has other channels or another rate, and is left out")
             elif fits:
-                t = session.unix_time(record["t"])
+                t = session.unix_time(record["t"]) + shifts[session.sid]
                 while labels and labels[0]["t"] <= t:
                     yield labels.popleft()
                 yield {**record, "t": t}
@@ -98,7 +108,7 @@ def _played(
         return []
     path, is_recorded = Path(played["path"]), bool(recordings_of(stretch, session))
     try:
-        is_unchanged = path.stat().st_ctime <= session.began
+        is_unchanged = identified(path)["stamp"] == played.get("stamp")
     except OSError:
         is_unchanged = False
     if not is_unchanged:

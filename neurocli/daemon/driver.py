@@ -14,6 +14,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from neurocli.daemon.wire import LineBuffer
@@ -75,6 +76,7 @@ class Link:
 
 class Playback:
     def __init__(self, link: Link) -> None:
+        from neurocli.formats.finding import identified
         from neurocli.sources.player import Player, open_playable
 
         spec = link.spec
@@ -85,6 +87,11 @@ class Playback:
         if spec.kind == "sim":
             next(self._recording.records())  # the first second is slow to make, and its clock would lag
             self._recording.start = time.time()
+        self._noted: Record = {}
+        if spec.kind == "file":
+            with contextlib.suppress(OSError):  # without a stamp, a report does not draw the file
+                stamp = identified(Path(spec.name))["stamp"]
+                self._noted["played_file"] = {"path": spec.name, "reading": spec.options, "stamp": stamp}
         began = time.monotonic()
         self._player = Player(self._recording, spec.speed, spec.loop, wait=link.wait)
         self._player.paused = spec.paused
@@ -94,11 +101,11 @@ class Playback:
         link.on_control = self._control
 
     def run(self) -> None:
-        self._link.send(self._player.header)
+        self._link.send({**self._player.header, **self._noted})
         self._report()
         while True:
             for record in self._player.play():
-                self._link.send(record)
+                self._link.send({**record, **self._noted} if record["type"] == "header" else record)
                 if time.monotonic() - self._reported > _REPORT_SECONDS:
                     self._report()
             self._report(ended=True)

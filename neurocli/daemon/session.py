@@ -135,7 +135,7 @@ class Session:
         if self.subject:
             header["subject"] = self.subject
         if self.spec.kind == "file":
-            header |= {"played": True, "played_file": {"path": self.spec.name, "reading": self.spec.options}}
+            header["played"] = True
         if self.spec.measuring:
             header["measuring"] = self.spec.measuring
         self.latest.has_eeg = "eeg" in header["streams"]

@@ -6,10 +6,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from neurocli.errors import NeuroError
 from neurocli.formats.binary import FORMATS
 from neurocli.formats.compression import ZIP_MAGIC, check_size, open_zip
+from neurocli.formats.finished import identify
 from neurocli.records.notices import warn
 
 _SUFFIXES = "|".join(
@@ -66,6 +68,14 @@ def parts_of(path: Path) -> list[Path]:
     if suffix == ".fif":
         parts += sorted(other for other in path.parent.glob("*.fif") if _first_split(other) == path)
     return parts
+
+
+def identified(path: Path) -> dict[str, Any]:
+    """A recording's files, and what tells whether they have changed."""
+    parts = {
+        (part.stat().st_dev, part.stat().st_ino): part for part in parts_of(path)[::-1] if part.is_file()
+    }
+    return identify([path, *sorted(part for part in parts.values() if part != path)])
 
 
 def members_of(path: Path) -> list[Path]:

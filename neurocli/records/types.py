@@ -124,7 +124,7 @@ class Header(TypedDict):
     v: The version of the format.
     source, driver: The board, simulator or file, and what reads it.
     live, simulated, played: Whether it is a real device, the simulator, or a session that plays a file.
-    played_file: That file's `path`, and in `reading` the options that it is read with.
+    played_file: That file's `path`, its `reading` options, and a `stamp` that changes when it does.
     streams: One entry for each type of samples. A merged stream has none.
     subject, ses, task, run: The person, visit, task and run, as in a BIDS name.
     copy_of: The ids of the sessions that a file came from.

@@ -157,6 +157,7 @@ def test_crowded_markers_are_counted_and_a_phone_shows_whole_charts(neuro, page)
 def test_an_ended_replay_is_drawn_from_as_much_of_its_file_as_was_played(neuro):
     samples = noise(12)
     (path := neuro.cwd / "a.csv").write_text("O1,O2\n" + "".join(f"{a},{b}\n" for a, b in samples.T))
+    (older := neuro.cwd / "b.csv").write_text(path.read_text().replace("1", "22"))
     neuro("start", path, "--rate", RATE, "--unit", "mV", "--speed", "max")
     neuro("stream")
     sessions.control_player("seek", value=8)
@@ -170,6 +171,26 @@ def test_an_ended_replay_is_drawn_from_as_much_of_its_file_as_was_played(neuro):
         )
     assert "first went back" in notes[0]
     assert "<h2>Spectrum</h2>" in Path(write_report("last")["path"]).read_text()
-    path.write_text(path.read_text().replace("1", "2"))
+    path.chmod(0o400)
+    assert "<h2>Spectrum</h2>" in Path(write_report("last")["path"]).read_text()
+    path.unlink()
+    path.symlink_to(older)
     text = Path(write_report("last")["path"]).read_text()
     assert "<h2>Spectrum</h2>" not in text and "has since been changed" in text
+
+
+def test_runs_that_share_a_date_are_pooled_with_each_label_on_its_own_signal(neuro):
+    def averages(data):
+        return {r["label"]: r for r in neurocli.run("epochs --average", data) if r["type"] == "erp"}
+
+    for seed, name in enumerate("ab"):
+        labels = [{"type": "label", "t": t, "text": name, "by": "file"} for t in (3, 5, 9.9)]
+        samples = np.random.default_rng(seed).normal(0, 10, noise(10).shape)
+        records = [{**one, "t": one["t"] + 1.6e9} for one in (*labels, *chunks(samples))]
+        (neuro.cwd / f"{name}.jsonl").write_text(to_jsonl([header(), *records]))
+    neuro("import", "a.jsonl", "b.jsonl", "--task", "faces")
+    pooled = averages("task:faces")
+    for name in "ab":
+        alone = averages(neuro.cwd / f"{name}.jsonl")[name]
+        assert pooled[name]["count"] == alone["count"] == 2
+        assert np.allclose(pooled[name]["channels"]["O1"], alone["channels"]["O1"])
