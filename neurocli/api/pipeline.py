@@ -93,6 +93,8 @@ class Declaration:
         if places and options[places[-1]].repeated == "listed":
             return given | ({places[-1]: arguments} if arguments else {})
         if len(arguments) > len(places):
+            if places[-1:] == ["file"] and "." in arguments[len(places)] and self.stage.role == "analysis":
+                see = f"It reads one file. For several: neuro batch {shlex.quote(self.name)} FILE…"
             raise UsageError("usage", f"{self.name} has the stray word {arguments[len(places)]!r}", see)
         return given | {name: [word] for name, word in zip(places, arguments, strict=False)}
 

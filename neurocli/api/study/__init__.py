@@ -183,6 +183,7 @@ def new(
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         if any(path.iterdir()):
             raise NeuroError("file-exists", f"{path} is not empty", "Name a new folder.")
+        (path / "code").mkdir(mode=0o700)  # for a pilot or a protocol, which BIDS allows nowhere else
     except OSError as error:
         raise file_error(path, error, "write") from error
     with os.fdopen(create_recording_file(path / designs.FILE), "w", encoding="utf-8") as file:

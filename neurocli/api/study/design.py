@@ -1,6 +1,7 @@
 """A study's file: what it may hold, the check of all of it, and the allocation that follows from a seed."""
 
 import hashlib
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -54,7 +55,7 @@ measure = "mean"       # of a person's visits; or "last", or "change" from the f
 secondary = ["theta", "beta"]
 
 # The first arm is the control. An arm has a pipeline, or a protocol with params.
-# For yoked feedback, give it: yoke = "pilot.jsonl" and yoke_to = "real"
+# For yoked feedback, give it: yoke = "code/pilot.jsonl" and yoke_to = "real"
 [arms.sham]
 pipeline = "metrics | when 'alpha > 0.4' --cooldown 5s | stim send --target log --sham 1"
 
@@ -297,6 +298,8 @@ def _check_arm(arm: Arm, design: Design, folder: Path) -> None:
         raise _refuse("yoke_to must name an arm with true feedback, and needs a yoke for whoever comes first")
     if arm.yoke and not has_feedback:
         raise _refuse("it has no tone or feedback step to yoke")
+    if arm.yoke and not os.path.exists(folder / arm.yoke):  # noqa: PTH110 (never raises)
+        raise _refuse(f"there is no {arm.yoke} yet. Make this pilot by recording a run with true feedback")
     if arm.yoke:
         Yoke(folder / arm.yoke, *arm.feedback(folder))
 

@@ -195,31 +195,33 @@ def _methods(study: Study) -> dict[str, str]:
     for entry in study.events("unblinded"):
         who = f"Participant {entry['subject']}" if entry["subject"] else "The study"
         why = f" (reason given: {entry['reason']})" if entry["reason"] else ""
-        blinding.append(
-            f"{who} was unblinded on {_day(entry['time'])}, with {entry['visits_left']} visit(s) to come{why}."
-        )
+        left = entry["visits_left"]
+        when = f"with {left} visit{'s' * (left > 1)} to come" if left else "after the last visit"
+        blinding.append(f"{who} was unblinded on {_day(entry['time'])}, {when}{why}.")
     seed = "a sealed seed" if study.is_blind else f"the seed {study.seed}"
     others = ", ".join(design.metrics[1:])
+    first, last = _day(done[0]["time"]), _day(done[-1]["time"])
+    dates = f"on {first}" if first == last else f"from {first} to {last}"
     return {
         "allocation": f"Of {len(design.people)} people planned, {len(study.enrolled())} were enrolled, and were"
         f" allocated in that order to {len(design.arms)} arms in permuted blocks of {design.block}, from {seed},"
         f" which was {'chosen by the researcher' if sealed['chosen'] else 'drawn at random'}.",
         "visits": f"Each person was to have {design.visits} visit{'s' * (design.visits > 1)}. In all, {len(done)}"
-        f" {'were' if len(done) > 1 else 'was'} completed, from {_day(done[0]['time'])} to {_day(done[-1]['time'])}."
+        f" {'were' if len(done) > 1 else 'was'} completed, {dates}."
         + f" Attempts that were not completed ({len(attempts) - len(done)}) are not analysed."
         * (len(attempts) > len(done)),
         "equipment": f"EEG was recorded from {' and '.join(sorted(headsets))} with neuro"
         f" {' and '.join(sorted({visit['version'] for visit in done}))}.",
-        "procedure": f"A visit began once {design.least_good:.0%} of the electrodes were good."
-        + f" {calibrated} had a calibration with eyes open and closed ({design.calibration} each)."
+        "procedure": f"Visits began once {design.least_good:.0%} of the electrodes were good."
+        + f" A calibration with eyes open and closed ({design.calibration} each) came first in {calibrated} of them."
         * bool(calibrated)
-        + " The loop lasted a median of"
+        + " The intervention lasted a median of"
         f" {median(v['end'] - v['begin'] for v in done):.0f} s.",
         "arms": " ".join(_arm_words(name, arm) for name, arm in design.arms.items()),
         "blinding": " ".join(blinding),
         "outcome": f"The primary outcome, fixed on {_day(study.events('fixed')[0]['time'])} at the first enrolment,"
-        f" was the mean of {design.outcome.metric} over the clean 2 s windows of the loop, without a personal"
-        f" baseline, {MEASURES[design.outcome.measure]}.",
+        f" was the mean of {design.outcome.metric} over the clean 2 s windows of the intervention, without a"
+        f" personal baseline, {MEASURES[design.outcome.measure]}.",
         "quality": f"On average {fmean(clean):.0%} of the windows had no artefact or bad electrode."
         if clean
         else "",

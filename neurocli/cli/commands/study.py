@@ -55,7 +55,7 @@ def new(
         [made := studies.new(folder, people, visits, source, seed, length, calibration)],
         lambda _: views.status_page(made),
     )
-    tell(f"Set its arms and its outcome in {made['path']}. Then, in that folder: neuro study run SUBJECT")
+    tell("Edit its study.toml. Then, in its folder: neuro study run SUBJECT")
 
 
 @app.command()

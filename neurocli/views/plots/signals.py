@@ -45,7 +45,7 @@ def traces(material: Material, as_excerpt: bool = False) -> Chart:
         _draw_traces(axes, signal, outline)
 
     said = [
-        "Less a 2 s moving mean."
+        "The 2 s moving mean is subtracted."
         if signal.stream == "eeg"
         else f"{signal.stream}: each channel has its own scale."
     ]
