@@ -65,7 +65,7 @@ install:
 	@mkdir -p "$(PREFIX)/share/bash-completion/completions" "$(PREFIX)/share/fish/vendor_completions.d"
 	"$(INSTALLED)/bin/neuro" completion bash > "$(BASH_COMPLETION)"
 	"$(INSTALLED)/bin/neuro" completion fish > "$(FISH_COMPLETION)"
-	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) echo "Installed. Try: neuro start sim";; \
+	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) echo "Installed. Next: neuro setup";; \
 	*) echo 'Installed. Add it to your PATH: export PATH="$(PREFIX)/bin:$$PATH"';; esac
 
 uninstall:

@@ -90,7 +90,7 @@ class RefusedError(NeuroError):
 
 def no_session(name: str, others: Iterable[str] = ()) -> NoSessionError:
     flag = "" if name == "default" else f" -s {name}"
-    hint = f"Start one, for example the simulator: neuro start sim{flag}"
+    hint = f"Start your headset with: neuro start{flag}, or the simulator with: neuro start sim{flag}"
     if running := ", ".join(others):
         hint += f" (or pick one with -s: {running})"
     which = "no session is" if name == "default" and not running else f"no session named {name!r} is"

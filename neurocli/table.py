@@ -172,5 +172,18 @@ _COVERED = {
 }
 TOPICS = {name: topic for topic, names in _COVERED.items() for name in names.split()}
 """By command, its part of the manual, as `neuro help` takes it."""
+_ALSO_CALLED = {
+    "setup": "pair fit",
+    "start": "connect begin",
+    "stop": "disconnect end exit quit",
+    "quality": "contact electrode electrodes impedance",
+    "protocol": "meditate breathe breathing practice practise",
+    "first-session": "tutorial quickstart",
+    "heart-and-head": "hrv",
+    "evoked-responses": "erp n170 p300",
+    "the-study-file": "yoked",
+}
+SYNONYMS = {word: name for name, words in _ALSO_CALLED.items() for word in words.split()}
+"""By a word that newcomers try, the command or topic that they mean."""
 EXAMPLE_FILES = {"sample.jsonl": "neuro replay sim --for 60s > sample.jsonl"}
 """What the commands' examples take for granted, and the line that makes it."""

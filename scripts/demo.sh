@@ -43,4 +43,4 @@ wait $loop
 
 pulses=$(grep -c '"type":"stim".*"ok":true' "$NEURO_HOME/loop.jsonl" || true)
 printf '\nThe loop sent %s pulse(s) to the log target.\n' "$pulses"
-echo 'To try it yourself: make install, then neuro start sim'
+echo 'To try it yourself: make install, then neuro setup'

@@ -198,9 +198,7 @@ def signal(session: str | None) -> Iterator[Record]:
         yield finding("recordings", WARN, f"{status['interrupted']} were interrupted", "Run: neuro recover")
     if status["state"] == "none":
         last = f" (the last one failed: {status['last_error']})" if status["last_error"] else ""
-        yield finding(
-            "signal", NOTE, f"there is no session to check{last}", "Start one, like: neuro start sim"
-        )
+        yield finding("signal", NOTE, f"there is no session to check{last}", "Start one with: neuro start")
     elif status["state"] == "stalled" or (status["state"] == "connecting" and status.get("reconnections")):
         detail = f"{status['source']} sends nothing: {status['reason']}"
         yield finding(

@@ -11,7 +11,7 @@ from neurocli.api.packaged import packaged_folder
 from neurocli.errors import UsageError, nearest
 from neurocli.records.sessions import ManualPage
 from neurocli.records.types import Record
-from neurocli.table import NAMES, TOPICS
+from neurocli.table import NAMES, SYNONYMS, TOPICS
 
 GUIDES = (
     *("install", "first-session", "first-study", "sources", "files", "measuring", "decoders", "loops"),
@@ -105,7 +105,7 @@ def find(topic: str) -> Part:
 
     It may be written as words (`text files`), within a page (`history sleep`) or as a link (`docs/history.md#sleep`).
     """
-    words = re.sub(r"^docs/|\.md\b|#", " ", topic).split()
+    words = re.sub(r"^docs/|\.md\b|#", " ", SYNONYMS.get(topic.lower(), topic)).split()
     sections = [part for part in parts() if words and part.level > 1 and part.path.stem == words[0].lower()]
     if found := _within(sections, words[1:]) or _within(parts(), words, TOPICS):
         return found
@@ -136,14 +136,14 @@ def _entries(scope: list[Part], name: str) -> Part | None:
         if part.level == 2 and part.path.stem in REFERENCES:
             for heading, body in re.findall(r"(?m)^(\|.*\n\|[ :|-]+\n)((?:\|.*\n)+)", part.text):
                 rows = [row for row in body.splitlines(True) if f"`{name}`" in row.split("|")[1]]
-                if rows and not heading.startswith(("| Field", "| Event", "| Command")):
+                if rows and not heading.startswith(("| Field", "| Event", "| Command", "| In braces")):
                     source = f"From [{part.title}]({part.path.name}#{part.name})."
                     found.append(replace(part, text=f"{heading}{''.join(rows)}\n{source}\n"))
     return replace(found[0], text="\n".join(part.text for part in found)) if found else None
 
 
 def _hint(words: str) -> str:
-    """Where the manual has all of the words, most often first; or else the nearest topic."""
+    """Where the manual has all of the words, most often first; or else the topics among them, or the nearest."""
     counts, each = Counter[str](), [rf"(?i)(?<!\w){word}" for word in re.findall(r"\w+", words)]
     for part in parts():
         if part.level < 3 and part.path.stem != "commands":
@@ -154,7 +154,11 @@ def _hint(words: str) -> str:
         return "It is mentioned in: " + ", ".join(
             f"neuro help {topic}" for topic, _ in counts.most_common(_MOST_MENTIONS)
         )
-    guess = nearest(words, [*topics(), *NAMES])
+    known = [*topics(), *NAMES]
+    named = [word for word in re.findall(r"\w+", words.lower()) if word in known or word in SYNONYMS]
+    if named:  # a whole question
+        return "Try: " + ", ".join(f"neuro help {word}" for word in named[-_MOST_MENTIONS:])
+    guess = nearest(words, known)
     return (f"Did you mean {guess!r}? " if guess else "") + "The topics are listed by: neuro help"
 
 

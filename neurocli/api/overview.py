@@ -114,4 +114,4 @@ def _next_in(session: Record, now: Overview) -> tuple[str, str]:
         return "Find out why no signal arrives", f"neuro doctor{flag}"
     if session["source"] == now["source"] and session["subject"] == now["subject"] and steps_left():
         return "Store your own baseline", f"neuro calibrate{flag}"
-    return "Watch the session", f"neuro top{flag}"
+    return f"Watch the session; neuro stop{flag} ends it", f"neuro top{flag}"

@@ -11,7 +11,7 @@ from neurocli.api import sessions
 from neurocli.dsp.montage import in_region, place_words
 from neurocli.errors import NeuroError
 from neurocli.records.files import replace_file
-from neurocli.records.types import Record
+from neurocli.records.types import Record, is_number
 from neurocli.stages import baseline
 
 END_LABEL = "end of setup"
@@ -122,9 +122,23 @@ def contacts(status: Record) -> list[Contact]:
     ]
 
 
+def is_spoiled_by_hum(name: str, channels: Record) -> bool:
+    """Hum can spoil nearly every window of an electrode whose state is good. No screen should call it that."""
+    verdict = channels[name]
+    return (
+        verdict.get("state") == "good"
+        and _is_over(verdict, "artifact_share", _MOST_ARTIFACTS)
+        and _is_over(verdict, "mains", _MOSTLY_HUM)
+        and name in in_region(list(channels), "back or all")  # at the front, blinks can do as much
+    )
+
+
+def _is_over(verdict: Record, key: str, most: float) -> bool:
+    return is_number(share := verdict.get(key)) and share > most
+
+
 def _fault(verdict: Record, is_rear: bool) -> str:
-    """Hum can spoil nearly every window of an electrode that still counts as good."""
     fault = str(verdict["state"])
-    if fault == "good" and is_rear and (verdict.get("artifact_share") or 0) > _MOST_ARTIFACTS:
+    if fault == "good" and is_rear and _is_over(verdict, "artifact_share", _MOST_ARTIFACTS):
         fault = "restless"
-    return "hum" if fault in ("noisy", "restless") and (verdict.get("mains") or 0) > _MOSTLY_HUM else fault
+    return "hum" if fault in ("noisy", "restless") and _is_over(verdict, "mains", _MOSTLY_HUM) else fault

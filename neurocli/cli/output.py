@@ -51,10 +51,12 @@ class Output:
         for block in blocks:
             _write(block)
 
-    def emit_table(self, records: Iterable[Record], draw: Callable[[list[Record]], Any]) -> None:
-        """Records that a person would rather see together."""
+    def emit_table(
+        self, records: Iterable[Record], draw: Callable[[list[Record]], Any], crop: bool = True
+    ) -> None:
+        """Records that a person would rather see together. Without `crop`, a line may overrun the screen."""
         if self.drawn:
-            self.terminal.console.print(draw(list(records)))
+            self.terminal.console.print(draw(list(records)), crop=crop)
         else:
             self.emit_all(records)
 

@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 from neurocli.cli.options import new_app
 from neurocli.cli.tree import Group, print_help
 from neurocli.errors import UsageError, nearest
-from neurocli.table import COMMANDS, NAMES, STAGES
+from neurocli.table import COMMANDS, NAMES, STAGES, SYNONYMS
 
 _HELP = """Brain signals as scriptable as text. For research, not diagnosis.
 
@@ -68,6 +68,6 @@ class Root(Group):
         name = args[0]
         if name in NAMES or name.replace("_", "-") in (plugins := plugin_names()):
             return name, load_command(name), args[1:]
-        guess = nearest(name, [*NAMES, *plugins])
+        guess = SYNONYMS[name] if SYNONYMS.get(name) in NAMES else nearest(name, [*NAMES, *plugins])
         hint = (f"Did you mean {guess!r}? " if guess else "") + "They are listed by: neuro --help"
         raise UsageError("usage", f"there is no command {name!r}", hint)

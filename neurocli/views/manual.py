@@ -51,7 +51,10 @@ def overview_screen(records: list[Record]) -> RenderableType:
     for line in lines:
         line.rstrip()
         line.no_wrap, line.overflow = True, "ellipsis"
-    command, why = plain(now["next_command"], "bold green"), f"  ({now['next_step'].lower()})"
+    command, why = (
+        plain(now["next_command"], "bold green"),
+        f"  ({now['next_step'][:1].lower()}{now['next_step'][1:]})",
+    )
     more = Text("More: neuro help (the manual), neuro --help (every command)", "dim")
     return Group(*lines, Text.assemble(("Next: ", "bold"), command, why), more)
 

@@ -21,6 +21,7 @@ from neurocli.views.text import (
     fact_table,
     number,
     plain,
+    short_path,
     size,
     sparkline,
 )
@@ -112,7 +113,10 @@ def _facts(summary: Record) -> list[tuple[str, object]]:
         ("gestures", ", ".join(f"{count} {name}" for name, count in summary["gestures"].items()) or None),
         ("pulses", f"{pulses['sent']} sent, {pulses['not_sent']} not" if any(pulses.values()) else None),
         ("gaps", summary["gaps"] or None),
-        *(("raw signal" if summary["raw"] else "file", path) for path in summary["recordings"][:3]),
+        *(
+            ("raw signal" if summary["raw"] else "file", short_path(path))
+            for path in summary["recordings"][:3]
+        ),
         *(("note", plain(text, "yellow")) for text in caveats(summary)),
     ]
 
@@ -185,6 +189,8 @@ def deleted_lines(records: list[Record]) -> RenderableType:
         lines.append(plain(f"Deleted {whom}."))
         lines += [plain(f"  {note}", "dim") for note in notes]
         lines += [plain(f"  {note}", "yellow") for note in left]
+    for line in lines:  # a path must stay whole, so that it can be copied
+        line.no_wrap, line.overflow = True, "ignore"
     return Group(*lines)
 
 
@@ -202,7 +208,7 @@ def imported_line(record: Record) -> RenderableType:
     named = [f"{name} {record[name]}" for name in ENTITIES if record[name]]
     is_copy = os.path.realpath(record["file"]) != record["path"]
     note = {
-        "known": f"the same as {_short(record['path'])}" if is_copy else "already in the history",
+        "known": f"the same as {short_path(record['path'])}" if is_copy else "already in the history",
         "moved": "already in the history; its new place is noted",
     }.get(outcome)
     line = Text.assemble(
@@ -217,7 +223,9 @@ def imported_line(record: Record) -> RenderableType:
 def upgraded_line(record: Record) -> RenderableType:
     if record["type"] == "remeasured":
         return Text.assemble(
-            plain("measured  ", "green"), plain(f"{record['sid']}  ", "cyan"), plain(_short(record["file"]))
+            plain("measured  ", "green"),
+            plain(f"{record['sid']}  ", "cyan"),
+            plain(short_path(record["file"])),
         )
     done = f"{record['remeasured']} recording(s) were measured again."
     if not record["apart"]:
@@ -241,12 +249,12 @@ def catalogue_table(records: list[Record]) -> RenderableType:
     for record in records:
         length = "–" if record["duration"] is None else format_duration(record["duration"])
         cells = (date(record["began"])[:16], length, *(record[name] or "–" for name in named))
-        name = _short(record["path"] if folder == "/" else os.path.relpath(record["path"], folder)) + (
+        name = short_path(record["path"] if folder == "/" else os.path.relpath(record["path"], folder)) + (
             f" ({record['member']})" if "member" in record else ""
         )
         file = Text.assemble(plain(name), (" gone", "red") if record["missing"] else "")
         table.add_row(*map(plain, cells), plain((record["sid"] or "–")[:6], "cyan"), file)
-    under = "" if folder == "/" else f", under {_short(folder)}"
+    under = "" if folder == "/" else f", under {short_path(folder)}"
     kept = size(sum(record["bytes"] or 0 for record in records if not record["missing"]))
     return Group(table, plain(f"{len(records)} recording(s), {kept}{under}", "dim"))
 
@@ -257,8 +265,3 @@ def export_summary(record: Record) -> RenderableType:
     ]
     rows = [("recordings", ", ".join(counts)), ("for neuro-mcp", f"DATABASE_URL={record['url']}")]
     return fact_table([*rows, *(("warning", plain(text, "yellow")) for text in record["warnings"])])
-
-
-def _short(path: str) -> str:
-    home = str(Path.home())
-    return f"~{path.removeprefix(home)}" if path.startswith(f"{home}/") else path

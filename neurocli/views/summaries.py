@@ -25,6 +25,7 @@ from neurocli.views.text import (
     date,
     fact_table,
     plain,
+    short_path,
     size,
     stream_summary,
 )
@@ -125,7 +126,7 @@ def recorded_text(recorded: Record) -> Text:
     facts = [format_duration(recorded["duration"]), f"{recorded['labels']} label(s)"]
     facts += [f"{recorded['gaps']} gap(s)"] if recorded["gaps"] else []
     facts += [size(recorded["bytes"])] if "bytes" in recorded else []
-    return Text.assemble(plain(recorded["path"], "bold"), f" ({', '.join(facts)})")
+    return Text.assemble(plain(short_path(recorded["path"]), "bold"), f" ({', '.join(facts)})")
 
 
 def _recorded(recorded: Record) -> RenderableType:

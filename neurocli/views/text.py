@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from rich.table import Table
@@ -72,6 +73,11 @@ def stream_summary(info: Record) -> str:
     names = info["channels"]
     listed = " ".join(names[:8]) + (" …" if len(names) > 8 else "")
     return f"{len(names)} × {info['rate']:g} Hz, {info.get('unit', 'uV')}: {listed}"
+
+
+def short_path(path: str) -> str:
+    home = str(Path.home())
+    return f"~{path.removeprefix(home)}" if path.startswith(f"{home}/") else path
 
 
 def fact_table(rows: list[tuple[str, Any]]) -> Table:

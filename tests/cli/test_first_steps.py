@@ -9,7 +9,10 @@ from signals import chunks, header, noise
 from stored import store_session
 
 from neurocli import config
+from neurocli.api import manual
+from neurocli.api.protocols.one_run import warming_up
 from neurocli.stages import baseline
+from neurocli.table import SYNONYMS
 
 START = "neuro start sim"
 
@@ -94,3 +97,21 @@ def test_bare_neuro_names_a_silent_daemon_and_a_damaged_history(neuro, monkeypat
     )
     assert len(neuro().record["problems"]) == 2  # a dead daemon's socket is no problem
     config.socket_path().unlink()
+
+
+def test_a_newcomers_words_lead_somewhere(neuro):
+    for word in SYNONYMS:
+        assert manual.find(word).path.stem in manual.GUIDES
+    assert manual.find("contact").title == "Quality"
+    assert "Did you mean 'start'?" in neuro("connect", status=2).stderr
+    assert "neuro help muse" in neuro("help", "why won't my Muse connect?", status=2).stderr
+
+
+def test_a_practice_can_wait_until_a_new_session_has_a_mean_to_compare_with(neuro, tmp_path):
+    neuro("start", "sim", "--paused")
+    assert not list(warming_up("relaxation", None))
+    neuro("player", "resume")
+    assert list(warming_up("alpha", None))
+    steps = 'target = "alpha"\ndirection = "up"\n[[step]]\ntext = "Sit."\nduration = "1s"\n'
+    (file := tmp_path / "short.toml").write_text(steps)
+    assert neuro("protocol", "run", str(file), "--no-notify").of("protocol_run")[0]["before"] is not None

@@ -13,6 +13,7 @@ import tomllib
 
 import muse_emulator as rig
 import pytest
+from cyton_emulator import Cyton
 from harness import PATIENCE, skip_or_fail, wait_for
 from rich.console import Console
 from terminals import take_terminal
@@ -24,6 +25,7 @@ from neurocli.api import setup
 from neurocli.api.trend import trend
 from neurocli.dsp.montage import place_words
 from neurocli.views.setup import alpha_result, contact_table
+from neurocli.views.signals import quality_line
 
 CHOICE = "Type your choice"
 
@@ -130,6 +132,17 @@ def test_a_muse_with_no_contact_replaces_the_simulator_and_is_led_to_the_end(neu
     assert config.default_source() == f"muse:{headset.address}"
 
 
+def test_a_typed_port_is_connected_and_settings_that_cannot_be_written_do_not_end_it(neuro):
+    (config.folder() / "config.toml").symlink_to(neuro.home / "unmounted" / "config.toml")
+    with Cyton() as board:
+        sitting = Sitting(neuro)
+        sitting.sees(CHOICE, "t\n")
+        sitting.sees("lists it:", f"{board.source}\n")
+        shown = sitting.sees("Step 2", "\x03")
+        assert f"{board.source} is streaming" in shown and "cannot write" in shown
+        assert sitting.ends() == 130
+
+
 def test_a_running_session_outlives_ctrl_c_and_the_simulator_replaces_no_headset(neuro):
     setup.save_source("muse")
     neurocli.start("sim")
@@ -172,6 +185,7 @@ def test_hum_that_would_fail_a_calibration_is_not_shown_as_good_contact():
     channels = {"TP9": spoiled, "AF7": spoiled, "TP10": {**spoiled, "artifact_share": 0.3}}
     found = setup.contacts({"state": "streaming", "quality": {"channels": channels}})
     assert [one.advice and one.advice.partition(":")[0] for one in found] == ["mains hum", None, None]
+    assert "2/3 good  TP9 noisy (mains hum)" in quality_line({"channels": channels}).plain
     assert setup.contacts({"state": "stalled", "quality": {"channels": channels}}) == []
 
 

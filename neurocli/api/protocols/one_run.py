@@ -20,7 +20,7 @@ from neurocli import config
 from neurocli.api import events, sessions
 from neurocli.api.events import Instructions
 from neurocli.api.history import history
-from neurocli.api.protocols.world import SessionWorld
+from neurocli.api.protocols.world import Controls, SessionWorld
 from neurocli.api.sending import Sender
 from neurocli.daemon.notes import Notes
 from neurocli.desktop import speech
@@ -30,7 +30,7 @@ from neurocli.history.protocol_runs import add_run, runs_like, runs_of
 from neurocli.history.store import transaction
 from neurocli.protocols.evidence import next_arm
 from neurocli.protocols.model import CUE_FADE_SECONDS, Protocol, as_control
-from neurocli.protocols.runner import Runner
+from neurocli.protocols.runner import Runner, Series
 from neurocli.records.files import replace_file
 from neurocli.records.notices import Progress, warn
 from neurocli.records.results import Decoder
@@ -48,6 +48,7 @@ _BELL_SECONDS = 3.0
 _BRIEF_SECONDS = 10.0
 _SPARE_SECONDS = 60.0  # after which a recording ends by itself, if its run was killed
 _SLOWEST, _FASTEST = 1.0, 120.0
+_WARM_UP_SECONDS = 50.0  # heart-rate variability, the slowest target, has a mean by then
 
 
 # Does what a run asks for: labels, notifications, speech, sounds and pulses. The slow ones get threads.
@@ -456,6 +457,22 @@ def _require_trainable(protocol: Protocol, world: SessionWorld) -> None:
     if "eeg" not in world.header["streams"]:
         hint = "Emotiv's own command is trained with: neuro emotiv train"
         raise NeuroError("no-eeg", f"{protocol.name} needs raw EEG, which this session lacks", hint)
+
+
+def warming_up(target: str, session: str | None) -> Iterator[None]:
+    """Yields each second while a session is too young for the target's mean before a run, which evidence needs."""
+    with contextlib.closing(SessionWorld(session, Controls(), gestures=False)) as world:
+        world.connect()
+        for _ in range(round(_WARM_UP_SECONDS)):
+            past, series = world.begin(), Series(target)
+            for record in past:
+                series.see(record)
+            is_young = not past or past[0]["t"] > -_WARM_UP_SECONDS
+            can_come = not (world.trouble or _why_unmeasured(target, world.status)) and world.speed == 1
+            if not (is_young and can_come) or series.mean(-math.inf, math.inf) is not None:
+                return
+            yield
+            time.sleep(1)
 
 
 def _why_unmeasured(target: str | None, status: Record) -> str | None:

@@ -189,10 +189,15 @@ def run(
     if dry_run:
         output.emit_table(protocols.dry_run(protocol), views.timeline_page)
         return
+    from neurocli.api.protocols.one_run import warming_up
     from neurocli.views.progress import progress_bar
     from neurocli.views.protocols import draw_run
 
     controls, is_live = protocols.controls(), output.drawn and os.isatty(1)
+    if is_live and protocol.target:
+        with progress_bar(f"Sit still: measuring {protocol.target} before the practice") as update:
+            for waited, _ in enumerate(warming_up(protocol.target, session)):
+                update(0, None, f"{waited} s")
     records = protocols.run(
         protocol,
         session=session,

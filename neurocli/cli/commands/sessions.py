@@ -136,7 +136,7 @@ def delete(
         deleted = (
             forgetting.delete_subject(person, show) if person else forgetting.delete_sessions(sids, show)
         )
-    output.emit_table(deleted, views.deleted_lines)
+    output.emit_table(deleted, views.deleted_lines, crop=False)
 
 
 @app.command()

@@ -244,8 +244,13 @@ class _Setup:
         if replaces and (is_simulated or not self.confirm(f"Save it in place of {saved}?", True)):
             self.report("source", doctor.NOTE, f"{saved} stays the saved source")
             return
-        if saved != source:
-            api.save_source(source)
+        try:
+            if saved != source:
+                api.save_source(source)
+        except NeuroError as error:  # settings that are managed elsewhere must not bar the calibration
+            fix = f"Name it each time: neuro start {shlex.quote(source)}"
+            self.report("source", doctor.WARN, error.message, fix)
+            return
         if (used := config.default_source()) == source:
             self.report("source", doctor.OK, "saved in config.toml, so that neuro start uses it")
         else:

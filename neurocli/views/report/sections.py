@@ -112,7 +112,7 @@ def headline(summary: Record, material: Material) -> Html:
             name,
             f"{means[key]:{form}}",
             (_TRENDS[summary["trends"][key]] or "mean")
-            + (f"; {own[key]:.2f} on the baseline" if key in own else ""),
+            + (f"; {own[key]:.2f} calibrated" if key in own else ""),
         )
         for key, name, form in (
             ("alpha", "Alpha share", ".0%"),
