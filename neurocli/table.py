@@ -177,7 +177,7 @@ _ALSO_CALLED = {
     "start": "connect begin",
     "stop": "disconnect end exit quit",
     "quality": "contact electrode electrodes impedance",
-    "protocol": "meditate breathe breathing practice practise",
+    "protocol": "meditate breathe breathing",
     "first-session": "tutorial quickstart",
     "heart-and-head": "hrv",
     "evoked-responses": "erp n170 p300",
