@@ -53,7 +53,8 @@ class Tap:
         folder.mkdir(exist_ok=True)
         (folder / "neuro").write_text(_TAPPED.format(python=sys.executable, folder=folder))
         (folder / "neuro").chmod(0o755)
-        neuro.env["PATH"] = f"{folder}{os.pathsep}{neuro.env['PATH']}"
+        if not neuro.env["PATH"].startswith(str(folder)):
+            neuro.env["PATH"] = f"{folder}{os.pathsep}{neuro.env['PATH']}"
 
     def faults(self):
         """Of what was written since the last call. Records with the same fields and kinds are checked once."""
@@ -81,8 +82,6 @@ class Contract:
         self._named |= set(map(Path, re.findall(r"/[\w./-]+\.jsonl", line)))
         self.fed(line)
         self.fed(input or "")
-        if "jq " in line:
-            self.excuse_all()
 
     def fed(self, text):
         self._excused |= set(_NAMED.findall(text.decode("latin-1") if isinstance(text, bytes) else text))

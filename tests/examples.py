@@ -8,6 +8,7 @@ import shutil
 import socket
 
 import edfio
+from contract import Tap
 from harness import Neuro, skip_or_fail, wait_for
 from lsl_confinement import confine_lsl
 from sleepers import sleeping_eeg
@@ -22,12 +23,17 @@ def examples_in(page):
 
 
 def run_example(neuro, example):
-    """It must succeed. With `jq` it must print something, and no null, which is what a wrong field gives."""
+    """It must succeed, and keep to the schema.
+
+    With `jq` it must print something, and no null, which is what a wrong field gives.
+    """
     uses_jq = re.search(r"\bjq\b", example)
     if uses_jq and not shutil.which("jq"):
         skip_or_fail("jq is not installed")
     shell = _SHELLS["bash" if shutil.which("bash") else "sh"]
+    tap = Tap(neuro, neuro.cwd / ".tap")
     result = neuro.sh(f"{shell} {shlex.quote(example)}")
+    assert not (broken := tap.faults()), f"a record breaks the schema in: {example}\n{broken}"
     if uses_jq:
         assert result.stdout.strip(' \n[]{}"'), f"no output from: {example}"
         assert not re.search(r"\bnull\b", result.stdout), f"a null from: {example}\n{result.stdout}"

@@ -112,8 +112,8 @@ class StreamInfo(TypedDict):
 
     rate: Annotated[float, ("exclusiveMinimum", 0)]
     channels: list[str]
-    unit: str
-    range: Pair | None
+    unit: NotRequired[str]
+    range: NotRequired[Pair | None]
     units: NotRequired[list[str]]
     original: NotRequired[list[str]]
 
@@ -121,7 +121,8 @@ class StreamInfo(TypedDict):
 class Header(TypedDict):
     """The first record of a stream. Each stage adds its settings to it, and a later header resets a stage.
 
-    v: The version of the format.
+    v: The version of the format. neuro's sources always give it, as they do `source`, `driver`, `live`, and each
+        stream's `unit` and `range`. A program of your own need not.
     source, driver: The board, simulator or file, and what reads it.
     live, simulated, played: Whether it is a real device, the simulator, or a session that plays a file.
     played_file: That file's `path`, its `reading` options, and a `stamp` that changes when it does.
@@ -153,11 +154,11 @@ class Header(TypedDict):
     """
 
     type: Annotated[Literal["header"], QUIET]
-    v: Annotated[int, ("const", FORMAT_VERSION)]
-    source: str
-    live: bool
-    driver: str
     streams: dict[str, StreamInfo]
+    v: NotRequired[Annotated[int, ("const", FORMAT_VERSION)]]
+    source: NotRequired[str]
+    live: NotRequired[bool]
+    driver: NotRequired[str]
     session: NotRequired[str]
     sid: NotRequired[str]
     subject: NotRequired[str | None]

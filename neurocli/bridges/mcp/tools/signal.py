@@ -12,7 +12,7 @@ from neurocli.bridges.mcp.state import State
 from neurocli.bridges.mcp.tool import Session, tool
 from neurocli.errors import NeuroError, UsageError, suggest
 from neurocli.records.formulas import without_unvalidated
-from neurocli.records.types import Record
+from neurocli.records.types import Header, Record
 from neurocli.stages.filter import Filter
 
 _MOST_VALUES = 3600  # as many as fit in a reply
@@ -75,7 +75,8 @@ def set_filters(
         raise UsageError("usage", "that is no filter at all", "Use clear_filters.")
     status = recent.running_status(session)
     settings = Filter(None, highpass, lowpass, notch, order, reference)
-    described = settings.start({"type": "header", "streams": status.get("streams", {})})["filter"]
+    header: Header = {"type": "header", "streams": status.get("streams", {})}
+    described = settings.start(header)["filter"]
     state.filters[status["sid"]] = settings
     return {"filter": described}
 
