@@ -78,8 +78,9 @@ def section() -> str:
     echt = [[score(x, echt_times(x, gated)) for x in people.values()] for gated in both]
     return blocks(
         "## Phase",
-        """The error is the mean distance of a trigger from the peak, [as found in hindsight](loops.md#phase-locking), with
-        its range over people; chance is 90°. Alpha is at O1 in the three people of eegmmidb, with eyes closed.
+        """The error is the mean distance of a trigger from the peak, [as found in
+        hindsight](loops.md#phase-locking), with its range over people; chance is 90°.
+        Alpha is at O1 in the three people of eegmmidb, with eyes closed.
         Slow waves (0.5–2 Hz) are from DREAMS excerpts 1 and 7, whatever the stage.""",
         table(
             ["Forecast", "Used for tuning", "Error", "Triggers a second", "With `--min-amplitude 0`"],

@@ -16,8 +16,6 @@ from neurocli.stages import baseline
 
 END_LABEL = "end of setup"
 """Marks a session that was only fitting and calibration, which would skew the first day of a trend."""
-_MOST_ARTIFACTS = 0.8  # calibration needs a fifth of its windows clean
-_MOSTLY_HUM = 0.8
 _ADVICE = {
     "flat": "no signal: press it onto bare skin",
     "railed": "off the skin: reseat it, clear of hair",
@@ -122,23 +120,14 @@ def contacts(status: Record) -> list[Contact]:
     ]
 
 
-def is_spoiled_by_hum(name: str, channels: Record) -> bool:
-    """Hum can spoil nearly every window of an electrode whose state is good. No screen should call it that."""
-    verdict = channels[name]
-    return (
-        verdict.get("state") == "good"
-        and _is_over(verdict, "artifact_share", _MOST_ARTIFACTS)
-        and _is_over(verdict, "mains", _MOSTLY_HUM)
-        and name in in_region(list(channels), "back or all")  # at the front, blinks can do as much
-    )
-
-
 def _is_over(verdict: Record, key: str, most: float) -> bool:
     return is_number(share := verdict.get(key)) and share > most
 
 
 def _fault(verdict: Record, is_rear: bool) -> str:
+    from neurocli.stages.quality import MOST_ARTIFACTS, MOSTLY_HUM  # bare `neuro` loads no NumPy
+
     fault = str(verdict["state"])
-    if fault == "good" and is_rear and _is_over(verdict, "artifact_share", _MOST_ARTIFACTS):
+    if fault == "good" and is_rear and _is_over(verdict, "artifact_share", MOST_ARTIFACTS):
         fault = "restless"
-    return "hum" if fault in ("noisy", "restless") and _is_over(verdict, "mains", _MOSTLY_HUM) else fault
+    return "hum" if fault in ("noisy", "restless") and _is_over(verdict, "mains", MOSTLY_HUM) else fault

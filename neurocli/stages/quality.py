@@ -9,6 +9,7 @@ from typing import Any
 
 from neurocli.dsp.artifacts import NO_LOSS, artifacts_in, densities
 from neurocli.dsp.faults import FLAT, MISSING, RAILED, amplitude_warning, faults_in
+from neurocli.dsp.montage import in_region
 from neurocli.dsp.quality import Level, levels
 from neurocli.errors import NeuroError, UsageError
 from neurocli.formats.options import microvolts_per_unit
@@ -26,6 +27,11 @@ HISTORY_SECONDS = 10.0
 CONTACT_FRESH_SECONDS = 5.0
 GOOD_CONTACT = 0.5
 NOTABLE_MAINS = 0.05
+MOST_ARTIFACTS = 0.8  # calibration needs a fifth of its windows clean
+MOSTLY_HUM = 0.8
+_LONGEST_SHARE_WINDOW = (
+    2.0  # one twitch spoils so many longer windows that their share says little of contact
+)
 STALLED = "stalled"
 STATES = ("good", "noisy", FLAT, RAILED)
 """From best to worst."""
@@ -145,11 +151,12 @@ def _faulty(reason: object) -> Verdict:
 
 
 class _Judge:
-    """Judges each window by itself. Only the artefact share and the mains frequency look further back."""
+    """Judges each window by itself. Only the artefact share, what follows from it, and the mains look further back."""
 
     def __init__(self, header: Record, hop: int) -> None:
         eeg, self._losses = header["streams"]["eeg"], muscle_losses(header)
         self.names: list[str] = eeg["channels"]
+        self._rear = in_region(self.names, "back or all")  # at the front, blinks can spoil as many windows
         self.mains_hz: int | None = None
         self._rate = eeg["rate"]
         self._scale = microvolts_per_unit(eeg)
@@ -188,7 +195,18 @@ class _Judge:
             self._note(window.stamp["n"], [names[row] for row in spoiled])
             for name, count in self._counts.items():
                 verdicts[name]["artifact_share"] = round(count / len(self._spoiled) * 1000) / 1000
+            self._mark_loose(window, verdicts)
             yield window, verdicts
+
+    def _mark_loose(self, window: Window, verdicts: dict[str, Verdict]) -> None:
+        """A loose electrode is mostly hum, and has an artefact in nearly every window, though each could pass."""
+        longest = math.ceil(_LONGEST_SHARE_WINDOW * self._rate)
+        if len(self._spoiled) != self._spoiled.maxlen or max(window.samples.shape[1], self._hop) > longest:
+            return
+        for verdict in (verdicts[name] for name in self._rear):
+            is_spoiled = verdict["artifact_share"] > MOST_ARTIFACTS and (verdict["mains"] or 0) > MOSTLY_HUM
+            if is_spoiled and verdict["state"] == "good":
+                verdict.update(state="noisy", reason="muscle or poor contact")
 
     def _note(self, n: int, spoiled: list[str]) -> None:
         past, follows = self._spoiled, self._last_n == n - self._hop

@@ -7,7 +7,6 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from neurocli.api.setup import is_spoiled_by_hum
 from neurocli.records.durations import format_duration
 from neurocli.records.formulas import probabilities
 from neurocli.records.types import Record, is_number
@@ -41,8 +40,6 @@ def quality_line(record: Record) -> Text:
     groups: dict[tuple[str, str], list[str]] = {}
     for name, verdict in channels.items():
         state, reason = verdict["state"], verdict.get("reason")
-        if is_spoiled_by_hum(name, channels):
-            state, reason = "noisy", "mains hum"
         groups.setdefault((state, "" if state == "good" else reason or state), []).append(name)
     good = groups.pop(("good", ""), [])
     share = len(good) / max(1, len(channels))

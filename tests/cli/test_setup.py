@@ -25,7 +25,6 @@ from neurocli.api import setup
 from neurocli.api.trend import trend
 from neurocli.dsp.montage import place_words
 from neurocli.views.setup import alpha_result, contact_table
-from neurocli.views.signals import quality_line
 
 CHOICE = "Type your choice"
 
@@ -185,7 +184,6 @@ def test_hum_that_would_fail_a_calibration_is_not_shown_as_good_contact():
     channels = {"TP9": spoiled, "AF7": spoiled, "TP10": {**spoiled, "artifact_share": 0.3}}
     found = setup.contacts({"state": "streaming", "quality": {"channels": channels}})
     assert [one.advice and one.advice.partition(":")[0] for one in found] == ["mains hum", None, None]
-    assert "2/3 good  TP9 noisy (mains hum)" in quality_line({"channels": channels}).plain
     assert setup.contacts({"state": "stalled", "quality": {"channels": channels}}) == []
 
 

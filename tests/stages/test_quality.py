@@ -53,6 +53,14 @@ def test_each_fault_is_named(stretch, value, state, reason):
     assert f"1/2 good  O1 {state}" in record_line(record).plain
 
 
+@pytest.mark.parametrize(("hum", "pops", "state"), [(250, 300, "noisy"), (250, 0, "good"), (0, 300, "good")])
+def test_a_rear_electrode_with_hum_and_constant_pops_is_noisy(hum, pops, state):
+    samples, t = rest(14), np.arange(14 * RATE) / RATE
+    samples[0] += hum * np.sin(2 * np.pi * 50 * t) + pops * np.exp(-(((t % 1.5 - 0.7) / 0.04) ** 2))
+    first, *_, last = judge([header(), *chunks(samples)])
+    assert (states(first), states(last)) == (["good", "good"], [state, "good"])
+
+
 @pytest.mark.parametrize("hz", [50, 60])
 def test_moderate_mains_is_found_and_measured_and_the_channel_stays_good(hz):
     samples = rest(4)

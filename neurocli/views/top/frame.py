@@ -7,7 +7,6 @@ from itertools import zip_longest
 import numpy as np
 from rich.text import Text
 
-from neurocli.api.setup import is_spoiled_by_hum
 from neurocli.records.durations import format_duration
 from neurocli.records.samples import Array
 from neurocli.records.types import SAMPLE_TYPES, Record, is_dated, is_number
@@ -55,9 +54,7 @@ def _part(record: Record, key: str) -> Record:
 
 
 def channel_state(board: Board, name: str) -> str:
-    verdict = _part(channels := _part(board.quality, "channels"), name)
-    if verdict and is_spoiled_by_hum(name, channels):
-        return "noisy"
+    verdict = _part(_part(board.quality, "channels"), name)
     return str(verdict.get("state") or _part(board.metrics, "bad").get(name) or "–")
 
 
