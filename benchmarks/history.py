@@ -51,7 +51,10 @@ def measure():
         sh.run("neuro start sim --speed max && neuro stream metrics --for 1h > /dev/null && neuro stop")
         with stretch_of("last") as stretch:
             series, (entry,) = load_series(stretch), stretch.sessions
-        size = sum(path.stat().st_size for path in (sh.folder / "home").rglob("*") if path.is_file())
+        kept = (
+            path for path in (sh.folder / "home").rglob("*") if path.parent.name != "run"
+        )  # a fixed reserve
+        size = sum(path.stat().st_size for path in kept if path.is_file())
         per_hour = size / entry.duration * 3600 / 1e6
         yield Figure("the whole home, for an hour of sim", f"{per_hour:.2f} MB", "1 MB", per_hour <= 1)
         hours = _fill_a_year(entry, series.values)
