@@ -191,7 +191,7 @@ def suggest(word: str, choices: Iterable[str], noun: str = "Choices", most: int 
 
 CONTROLS = r"\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206f\ud800-\udfff\ufff9-\ufffb\ufffe\uffff"
 """As a set of a pattern: what steers a terminal, breaks a line, reorders text, or cannot be encoded."""
-_INVISIBLE = r"\xad\u061c\u180e\u200b-\u200f\u2060-\u2064\ufeff"
+_INVISIBLE = r"\xad\u061c\u180e\u200b-\u200f\u2060-\u2064\ufeff\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
 _TAGS = r"\U000e0000-\U000e007f"
 _FLAG = r"\U0001f3f4[\U000e0061-\U000e007a]{5}\U000e007f"  # Scotland's, for one, is spelt in tags
 _SCRIPT = rf"[^ -~{CONTROLS}{_INVISIBLE}{_TAGS}]"

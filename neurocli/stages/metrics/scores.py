@@ -41,7 +41,7 @@ def _stress(frame: Frame) -> float:
     try:
         rate, variability = (frame.body.value(key, frame.t) for key in ("hr", "rmssd"))
     except MissingError as missing:
-        raise MissingError(f"it comes from the heart: {missing}") from None
+        raise MissingError(f"the heart is not measured: {missing}") from None
     return logistic(3 * math.log(rate / _USUAL_HR) - 0.5 * math.log(max(variability, 1.0) / _USUAL_RMSSD))
 
 
