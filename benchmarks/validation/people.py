@@ -59,7 +59,7 @@ def section() -> str:
     errors = {ms: [bridging_error(*one, ms / 1000) for one in people] for ms in (10, 50, 100)}
     return blocks(
         "## Two people",
-        f"""The first ten people of the arithmetic cohort, at rest, are [merged](sources.md#sessions) in five pairs
+        f"""The first ten people of the arithmetic cohort, at rest, are [merged](sources.md#two-people) in five pairs
         for {SECONDS} s. Each figure is the range of the pairs' means. Nothing was tuned on them.""",
         table(
             ["Pair", *(f"`{key}`" for key in keys)],
