@@ -17,6 +17,7 @@ from neurocli.formats.finished import header_of
 from neurocli.formats.provenance import note_of
 from neurocli.history.store import open_store, store_path
 from neurocli.history.upgrading import check_old_scores
+from neurocli.records.blocks import CALIBRATION_LABELS
 from neurocli.records.notices import warn
 from neurocli.records.results import BaselineReset
 from neurocli.records.types import MIN_EEG_RATE, Record
@@ -68,7 +69,7 @@ def calibrate_session(
             with (
                 guide(eyes) as progress,
                 Instructions(header, session) as instructions,
-                _labelled(f"calibration: eyes {eyes}", seconds, session, subject) as begin,
+                _labelled(CALIBRATION_LABELS[eyes], seconds, session, subject) as begin,
             ):
                 instructions.give(f"eyes {eyes}", 2 * (SETTLE_SECONDS + seconds))
                 taken = _timed(heeded, seconds, progress, begin)

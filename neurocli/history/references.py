@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 from neurocli.errors import NeuroError, UsageError, suggest
 from neurocli.history.sessions import MADE_UP, Entry, Span, Stretch, entries, merged
 from neurocli.history.store import Store
-from neurocli.records.blocks import folded
+from neurocli.records.blocks import CALIBRATION_LABELS, folded
 from neurocli.records.durations import format_duration, parse_duration
 from neurocli.records.notices import tell
 
@@ -199,8 +199,8 @@ def _labelled(db: Store, text: str, spans: list[Span], scope: str) -> list[Span]
 def without_calibration(db: Store, spans: list[Span]) -> list[Span]:
     """The spans less their blocks of calibration, which is no practice and is half with closed eyes."""
     blocks: dict[int, list[tuple[float, float]]] = {}
-    for eyes in ("open", "closed"):
-        for session, begin, end in db.execute(_LABELLED, (f"calibration: eyes {eyes}",)):
+    for text in CALIBRATION_LABELS.values():
+        for session, begin, end in db.execute(_LABELLED, (text,)):
             blocks.setdefault(session, []).append((begin, end))
     kept = []
     for span in spans:

@@ -7,10 +7,11 @@ its `context` has `ends`, with the block's text.
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from neurocli.records.types import Record, is_number
 
+CALIBRATION_LABELS = {"open": "calibration: eyes open", "closed": "calibration: eyes closed"}
 LEAST_SECONDS = 0.001
 """What is left of a block that ended at once. With no duration it would last up to the next label."""
 _BLIP_SECONDS = 1.0
@@ -21,6 +22,19 @@ NOTE_AUTHORS = ("user", "agent")
 def folded(text: str) -> str:
     """Labels that differ only in case or spacing are the same label."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def folded_texts(value: object) -> str:
+    """All the texts within a JSON value, such as a label's context, `folded` as one."""
+    return folded(" ".join(_strings(value)))
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
 
 
 def own_first(labels: Iterable[Record], limit: int | None = None) -> list[Record]:

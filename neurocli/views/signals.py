@@ -39,8 +39,8 @@ def quality_line(record: Record) -> Text:
     channels = record["channels"]
     groups: dict[tuple[str, str], list[str]] = {}
     for name, verdict in channels.items():
-        state, reason = verdict["state"], verdict.get("reason")
-        groups.setdefault((state, "" if state == "good" else reason or state), []).append(name)
+        state = verdict["state"]
+        groups.setdefault((state, "" if state == "good" else verdict.get("reason") or state), []).append(name)
     good = groups.pop(("good", ""), [])
     share = len(good) / max(1, len(channels))
     style = "green" if share >= 0.75 else "yellow" if good else "red"

@@ -21,7 +21,7 @@ from neurocli.formats import captures
 from neurocli.history.recordings import facts_of, is_in_home, own_files
 from neurocli.history.sessions import entries
 from neurocli.history.store import Store
-from neurocli.records.blocks import folded
+from neurocli.records.blocks import folded, folded_texts
 from neurocli.records.files import is_abandoned, replace_file, turn_in
 from neurocli.records.types import Record
 from neurocli.stages.baseline import signals_of, subject_of
@@ -139,14 +139,6 @@ def _decoders(erasure: Erasure, folder: Path) -> None:
     return None
 
 
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
-
-
 def _tainted(erasure: Erasure) -> Iterator[tuple[Path, int | None, str]]:
     """Each conversation that drew on the session, where it first did, and the text from there on, folded.
 
@@ -185,7 +177,7 @@ def _tainted(erasure: Erasure) -> Iterator[tuple[Path, int | None, str]]:
 
 
 def _text(*parts: Any) -> str:
-    return folded(" ".join(_strings(list(parts))))
+    return folded_texts(list(parts))
 
 
 def _repeats_a_label(turn: Record, typed: str, mentioned: re.Pattern[str], quoted: re.Pattern[str]) -> bool:

@@ -21,7 +21,7 @@ from neurocli.errors import NeuroError, missing_extra
 from neurocli.history.labels import IN_SCOPE
 from neurocli.history.search.keywords import Scope, Wording
 from neurocli.history.store import Store, transaction
-from neurocli.records.blocks import folded
+from neurocli.records.blocks import folded_texts
 from neurocli.records.notices import Progress, tell
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -198,15 +198,7 @@ def _near(vectors: dict[str, bytes], encoder: Encoder, query: str) -> dict[str, 
 
 def _context_phrase(context: str | None) -> str:
     """Its strings alone: keys and numbers say little about what happened."""
-    return folded(" ".join(_strings(orjson.loads(context)))) if context else ""
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _strings(inner)
+    return folded_texts(orjson.loads(context)) if context else ""
 
 
 def _embedded(
